@@ -1,0 +1,489 @@
+//! Combined commits.
+//!
+//! Commits wait in one line. Whoever finds the writer free writes the whole line as one SQLite
+//! transaction, and whoever finds the WAL idle syncs everything written so far. The next round is
+//! written during that sync. A caller that waits for its commit does this work itself, which saves
+//! two thread switches; the keeper does it for the rest.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use super::Queue;
+use super::commit::Commit;
+use crate::channel::backend::{Part, Terms};
+use crate::channel::receipt::{Receipt, Ticket};
+use crate::error::{Error, Result};
+use crate::event::Tally;
+use crate::store::{Change, ChannelKey, Database, Fallible, Lock, Round, Touched, Writer};
+use crate::sync::{self, lock};
+
+pub(crate) struct Committer {
+    pub database: Database,
+    pipeline: Mutex<Pipeline>,
+    /// Signalled at the end of each write and each sync.
+    progress: Condvar,
+    pub(super) keeper_alarm: Condvar,
+    /// The channels that this process has open.
+    pub(super) queues: Mutex<Vec<Arc<Queue>>>,
+    /// SQLite's `data_version` when the queues last caught up with other processes.
+    data_version: Mutex<Option<i64>>,
+}
+
+#[derive(Default)]
+pub(super) struct Pipeline {
+    line: VecDeque<Commit>,
+    /// Refused for now, by a limit or by another process's lock. They come before `line`.
+    parked: Vec<Commit>,
+    pub retry_parked: bool,
+    is_writing: bool,
+    unsynced: Vec<Unsynced>,
+    is_syncing: bool,
+    /// When the oldest write that no sync has covered was made.
+    pub dirty_since: Option<Instant>,
+    /// There may be work that no caller is waiting to do.
+    pub needs_keeper: bool,
+    pub keeper_is_asleep: bool,
+    blocked_callers: usize,
+    pub is_stopping: bool,
+    pub failure: Option<Error>,
+}
+
+/// A written round that waits for a sync.
+#[derive(Default)]
+struct Unsynced {
+    commits: Vec<Commit>,
+    /// With the memory that each channel's puts held.
+    channels: Vec<(Arc<Queue>, Touched, Tally)>,
+}
+
+pub(super) type Guard<'a> = MutexGuard<'a, Pipeline>;
+
+impl Pipeline {
+    pub fn can_write(&self) -> bool {
+        !self.is_writing
+            && (!self.line.is_empty() || (self.retry_parked && !self.parked.is_empty()))
+    }
+
+    pub fn can_sync(&self) -> bool {
+        !self.is_syncing && !self.unsynced.is_empty()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.line.is_empty() && self.unsynced.is_empty() && !self.is_writing
+    }
+}
+
+impl Committer {
+    pub(super) fn new(database: Database) -> Self {
+        Self {
+            database,
+            pipeline: Mutex::default(),
+            progress: Condvar::new(),
+            keeper_alarm: Condvar::new(),
+            queues: Mutex::default(),
+            data_version: Mutex::default(),
+        }
+    }
+
+    pub(super) fn lock(&self) -> Guard<'_> {
+        lock(&self.pipeline)
+    }
+
+    pub(super) fn open_queues(&self) -> Vec<Arc<Queue>> {
+        lock(&self.queues).clone()
+    }
+
+    pub(super) fn submit(&self, parts: &mut Vec<Part>, terms: &Terms<'_>) -> Result<Receipt> {
+        let Some(backend) = parts.first().map(|part| Arc::clone(&part.backend)) else {
+            return Ok(Receipt::GOOD);
+        };
+        let mut pipeline = self.lock();
+        if let Some(error) = &pipeline.failure {
+            return Err(error.clone());
+        }
+        let commit = Commit::new(std::mem::take(parts), terms);
+        let receipt = Receipt::new(Arc::clone(&commit.ticket), backend);
+        pipeline.line.push_back(commit);
+        if !terms.attended {
+            pipeline.needs_keeper = true;
+            self.alert_keeper(&mut pipeline);
+        }
+        Ok(receipt)
+    }
+
+    /// Does the writing and syncing that `ticket` needs, unless someone else is doing it.
+    pub(super) fn wait(&self, ticket: &Ticket) {
+        let mut pipeline = self.lock();
+        while !ticket.is_done() {
+            pipeline = match (ticket.written.load(SeqCst), &pipeline.failure) {
+                (false, _) if pipeline.can_write() => self.write(pipeline),
+                (true, _) if pipeline.can_sync() => self.sync_written(pipeline),
+                // A round that panicked took its commits with it.
+                (_, Some(error))
+                    if !pipeline.is_writing && !pipeline.is_syncing && pipeline.is_idle() =>
+                {
+                    ticket.complete(Err(error.clone()));
+                    pipeline
+                }
+                _ => self.block(pipeline),
+            };
+        }
+    }
+
+    /// Returns once none of `queue`'s commits is outstanding.
+    pub(super) fn drain(&self, queue: &Queue) {
+        let mut pipeline = self.lock();
+        pipeline.retry_parked = true;
+        while queue.outstanding.load(SeqCst) > 0 && pipeline.failure.is_none() {
+            pipeline = match (pipeline.can_sync(), pipeline.can_write()) {
+                (true, _) => self.sync_written(pipeline),
+                (_, true) => self.write(pipeline),
+                _ => self.block(pipeline),
+            };
+        }
+    }
+
+    fn block<'a>(&'a self, mut pipeline: Guard<'a>) -> Guard<'a> {
+        pipeline.blocked_callers += 1;
+        pipeline = sync::wait(&self.progress, pipeline, None);
+        pipeline.blocked_callers -= 1;
+        pipeline
+    }
+
+    fn announce_progress(&self, pipeline: &mut Pipeline) {
+        if pipeline.blocked_callers > 0 {
+            self.progress.notify_all();
+        }
+        self.alert_keeper(pipeline);
+    }
+
+    fn alert_keeper(&self, pipeline: &mut Pipeline) {
+        if pipeline.needs_keeper
+            && pipeline.keeper_is_asleep
+            && (pipeline.can_write() || pipeline.can_sync())
+        {
+            pipeline.keeper_is_asleep = false;
+            self.keeper_alarm.notify_one();
+        }
+    }
+
+    pub(super) fn retry_parked(&self) {
+        let mut pipeline = self.lock();
+        pipeline.retry_parked = true;
+        pipeline.needs_keeper |= !pipeline.parked.is_empty();
+        self.announce_progress(&mut pipeline);
+    }
+
+    /// Writes the line as one round.
+    pub(super) fn write<'a>(&'a self, mut pipeline: Guard<'a>) -> Guard<'a> {
+        pipeline.is_writing = true;
+        drop(pipeline);
+        let outcome = self.surviving_panics(|| {
+            let mut writer = self.database.writer();
+            let commits = self.next_round(writer.round_bytes());
+            self.write_round(&mut writer, commits)
+        });
+        if let Err(error) = outcome {
+            self.stop(&error);
+        }
+        let mut pipeline = self.lock();
+        pipeline.is_writing = false;
+        self.announce_progress(&mut pipeline);
+        pipeline
+    }
+
+    fn next_round(&self, max_bytes: u64) -> Vec<Commit> {
+        let mut pipeline = self.lock();
+        if std::mem::take(&mut pipeline.retry_parked) {
+            for commit in std::mem::take(&mut pipeline.parked).into_iter().rev() {
+                commit.set_held_up(false);
+                pipeline.line.push_front(commit);
+            }
+        }
+        let mut bytes = 0;
+        let fits = |commit: &&Commit| {
+            bytes += commit.put_bytes();
+            bytes <= max_bytes
+        };
+        let count = pipeline.line.iter().take_while(fits).count().max(1).min(pipeline.line.len());
+        pipeline.line.drain(..count).collect()
+    }
+
+    fn write_round(&self, writer: &mut Writer, commits: Vec<Commit>) -> Result<()> {
+        let _span = tracing::trace_span!("round", commits = commits.len()).entered();
+        let stopped = self.lock().failure.clone();
+        let mut outcome = stopped.map_or_else(|| self.try_round(writer, &commits, None), Err);
+        if let Err(error) = &outcome
+            && !matches!(error, Error::TimedOut | Error::OutcomeUnknown { .. })
+            && commits.iter().any(|commit| !commit.has_puts())
+            && commits.iter().any(Commit::has_puts)
+        {
+            // Takes must not share the fate of puts that did not fit: they are what makes room.
+            outcome = self.try_round(writer, &commits, Some(error));
+        }
+        let (verdicts, touched) = match outcome {
+            Ok(written) => written,
+            Err(error @ Error::OutcomeUnknown { .. }) => {
+                self.stop(&error);
+                commits.into_iter().for_each(|commit| commit.fail(error.clone()));
+                return Ok(());
+            }
+            Err(error) => (vec![Err(error); commits.len()], Vec::new()),
+        };
+
+        let (mut unsynced, has_news) = tell_queues(&commits, &verdicts, touched);
+        let (mut parked, mut is_dirty, mut may_have_room) = (Vec::new(), false, false);
+        for (mut commit, verdict) in commits.into_iter().zip(verdicts) {
+            if let Err(error) = verdict {
+                may_have_room |= matches!(error, Error::TimedOut);
+                parked.extend(self.refuse(commit, error));
+                continue;
+            }
+            is_dirty |= commit.changes_anything();
+            may_have_room |= commit.parts.iter().any(|part| !part.change.remove.is_empty());
+            if commit.sync {
+                commit.release_leases();
+                unsynced.commits.push(commit);
+            } else {
+                commit.succeed();
+            }
+        }
+
+        let mut pipeline = self.lock();
+        if is_dirty {
+            pipeline.dirty_since.get_or_insert_with(Instant::now);
+        }
+        pipeline.parked.append(&mut parked);
+        pipeline.retry_parked |= may_have_room;
+        pipeline.needs_keeper |= has_news || (may_have_room && !pipeline.parked.is_empty());
+        if has_news || !unsynced.commits.is_empty() {
+            for commit in &unsynced.commits {
+                commit.ticket.written.store(true, SeqCst);
+                pipeline.needs_keeper |= !commit.attended;
+            }
+            pipeline.unsynced.push(unsynced);
+        }
+        let stopped = pipeline.failure.clone();
+        drop(pipeline);
+        stopped.map_or_else(|| writer.checkpoint_if_due(&self.database), Err)
+    }
+
+    /// Returns a verdict for each commit. With `put_error`, puts are refused unseen.
+    fn try_round(
+        &self,
+        writer: &mut Writer,
+        commits: &[Commit],
+        put_error: Option<&Error>,
+    ) -> Result<(Vec<Result<()>>, Vec<Touched>)> {
+        let write = |round: &mut Round<'_>| {
+            let mut verdicts = Vec::with_capacity(commits.len());
+            let mut refused_chains = Vec::new();
+            for commit in commits {
+                let chain = commit.chain.as_ref().map(Arc::as_ptr);
+                let is_behind = commit.is_held_up()
+                    || chain.is_some_and(|chain| refused_chains.contains(&chain))
+                    || commit.earlier_failure().is_some();
+                let verdict = match put_error.filter(|_| commit.has_puts()) {
+                    // `refuse` gives it the fate of the one ahead.
+                    _ if is_behind => Err(Error::Full),
+                    Some(error) => Err(error.clone()),
+                    None => commit.write(round)?.map_err(|fault| self.database.explain(fault)),
+                };
+                if verdict.is_err() && !is_behind {
+                    refused_chains.extend(chain);
+                }
+                verdicts.push(verdict);
+            }
+            Ok(verdicts)
+        };
+        match commits.iter().any(Commit::changes_anything) {
+            true => writer.round(&self.database, write),
+            false => writer.look(&self.database, write),
+        }
+    }
+
+    /// Fails a commit that was not written, or returns it to be parked.
+    fn refuse(&self, commit: Commit, error: Error) -> Option<Commit> {
+        let can_drain = || self.open_queues().iter().any(|queue| queue.can_drain());
+        let failure = match commit.earlier_failure() {
+            None if commit.is_held_up() => None,
+            None => commit.gives_up(error, can_drain),
+            earlier => earlier,
+        };
+        match failure {
+            Some(error) => commit.fail(error),
+            None => {
+                commit.set_held_up(true);
+                return Some(commit);
+            }
+        }
+        None
+    }
+
+    /// Syncs, then shows consumers the rounds that were written before the sync began.
+    pub(super) fn sync_written<'a>(&'a self, mut pipeline: Guard<'a>) -> Guard<'a> {
+        pipeline.is_syncing = true;
+        pipeline.dirty_since = None;
+        let rounds = std::mem::take(&mut pipeline.unsynced);
+        drop(pipeline);
+        let outcome = self.sync();
+        for round in rounds {
+            if let Err(error) = &outcome {
+                round.commits.into_iter().for_each(|commit| commit.fail(error.clone()));
+                continue;
+            }
+            round
+                .channels
+                .into_iter()
+                .for_each(|(queue, touched, landed)| queue.synced(touched, landed));
+            round.commits.into_iter().for_each(Commit::succeed);
+        }
+        let mut pipeline = self.lock();
+        pipeline.is_syncing = false;
+        self.announce_progress(&mut pipeline);
+        pipeline
+    }
+
+    /// Makes everything written so far durable.
+    pub fn sync(&self) -> Result<()> {
+        self.database.sync().inspect_err(|error| self.stop(error))?;
+        self.lock().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Runs `write` as a round of its own. `then` sees the result before any later round is written.
+    pub(super) fn write_alone<T>(
+        &self,
+        mut write: impl FnMut(&mut Round<'_>) -> Fallible<T>,
+        then: impl FnOnce(&[Touched]),
+    ) -> Result<T> {
+        let outcome = loop {
+            let mut writer = self.database.writer();
+            if let Some(error) = &self.lock().failure {
+                return Err(error.clone());
+            }
+            match writer.round(&self.database, &mut write) {
+                Err(Error::TimedOut) => {}
+                Err(error) => break Err(error),
+                Ok((value, touched)) => {
+                    then(&touched);
+                    self.lock().dirty_since.get_or_insert_with(Instant::now);
+                    break writer.checkpoint_if_due(&self.database).map(|()| value);
+                }
+            }
+        };
+        outcome.inspect_err(|error| self.stop_if_unknown(error))
+    }
+
+    /// Runs `write` as a round of its own, and syncs it. Open channels do not hear of it.
+    pub fn write_synced<T>(&self, write: impl FnMut(&mut Round<'_>) -> Fallible<T>) -> Result<T> {
+        let value = self.write_alone(write, |_| ())?;
+        self.sync().map(|()| value)
+    }
+
+    /// Brings the open channels up to date, if another process has committed.
+    pub(super) fn notice_other_processes(&self) -> Result<()> {
+        // Held throughout, so that a second caller cannot return before the queues know.
+        let mut seen = lock(&self.data_version);
+        let version = Some(self.database.writer().data_version(&self.database)?);
+        if *seen != version {
+            let refresh = |queue: &Arc<Queue>| queue.send(Change::default(), &Terms::SYNCED);
+            let receipts = self.open_queues().iter().map(refresh).collect::<Result<Vec<_>>>()?;
+            // A channel that was removed fails here, and again in its own next commit.
+            receipts.iter().for_each(|receipt| drop(receipt.wait()));
+            *seen = version;
+        }
+        Ok(())
+    }
+
+    pub(super) fn forget_data_version(&self) {
+        *lock(&self.data_version) = None;
+    }
+
+    /// The last steps of a clean close, once the keeper has ended.
+    pub(super) fn shut_down(&self) {
+        let mut pipeline = self.lock();
+        // These hold their queues, which hold the committer.
+        let unsynced = std::mem::take(&mut pipeline.unsynced);
+        let (is_dirty, has_failed) = (pipeline.dirty_since.is_some(), pipeline.failure.is_some());
+        drop((pipeline, unsynced));
+        if has_failed || self.database.is_temporary() || (is_dirty && self.sync().is_err()) {
+            return;
+        }
+        // What is left to give back after this is given back by the next process.
+        let give_up = Instant::now() + Duration::from_millis(500);
+        let mut writer = self.database.writer();
+        while Instant::now() < give_up && matches!(writer.shrink_step(&self.database), Ok(true)) {}
+    }
+
+    /// Takes the right to consume a channel.
+    pub(super) fn claim(&self, channel: &ChannelKey, patience: Duration) -> Result<Lock> {
+        let give_up = Instant::now() + patience;
+        loop {
+            match self.database.try_lock(&format!("channel-{}", channel.number))? {
+                Some(claim) => return Ok(claim),
+                None if Instant::now() < give_up => std::thread::sleep(Duration::from_millis(2)),
+                None => {
+                    let (path, channel) =
+                        (self.database.path().to_owned(), channel.name.to_string());
+                    return Err(Error::InUse { path, channel });
+                }
+            }
+        }
+    }
+
+    pub(super) fn surviving_panics(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            Err(self.database.unknown(format!("internal error: {}", sync::panic_message(&*panic))))
+        })
+    }
+
+    pub(super) fn stop_if_unknown(&self, error: &Error) {
+        if matches!(error, Error::OutcomeUnknown { .. }) {
+            self.stop(error);
+        }
+    }
+
+    /// Stops writing for good, and wakes everyone with `error`.
+    pub(super) fn stop(&self, error: &Error) {
+        let mut pipeline = self.lock();
+        if pipeline.failure.is_none() {
+            tracing::error!("{error}");
+            pipeline.failure = Some(error.clone());
+        }
+        let mut commits: Vec<Commit> =
+            pipeline.unsynced.drain(..).flat_map(|round| round.commits).collect();
+        commits.append(&mut pipeline.parked);
+        commits.extend(pipeline.line.drain(..));
+        drop(pipeline);
+        self.open_queues().iter().for_each(|queue| queue.fail(error));
+        commits.into_iter().for_each(|commit| commit.fail(error.clone()));
+        self.announce_progress(&mut self.lock());
+    }
+}
+
+/// Tells each queue what the round did to it. Also returns whether any saw another process's work.
+fn tell_queues(
+    commits: &[Commit],
+    verdicts: &[Result<()>],
+    touched: Vec<Touched>,
+) -> (Unsynced, bool) {
+    let mut by_channel: BTreeMap<&ChannelKey, (&Queue, Vec<&Part>)> = BTreeMap::new();
+    for (commit, verdict) in commits.iter().zip(verdicts) {
+        for (queue, part) in commit.queues() {
+            let (_, written) = by_channel.entry(&queue.key).or_insert((queue, Vec::new()));
+            written.extend(verdict.is_ok().then_some(part));
+        }
+    }
+    let (mut unsynced, mut has_news) = (Unsynced::default(), false);
+    for touched in touched {
+        if let Some((queue, parts)) = by_channel.get(&touched.row.key) {
+            has_news |= queue.written(&touched, parts.iter().copied());
+            let landed = parts.iter().map(|part| part.change.footprint()).sum();
+            unsynced.channels.push((queue.arc(), touched, landed));
+        }
+    }
+    (unsynced, has_news)
+}

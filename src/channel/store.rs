@@ -1,0 +1,185 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::embedded::Session;
+use super::{Channel, Stats};
+use crate::error::{Error, Result};
+use crate::event::Tally;
+use crate::store::{ChannelKey, Database, Fallible, OpenOptions, Reader, Round, Settings};
+
+/// Below this there would be no room beside the WAL and the ballast.
+const MIN_DISK_LIMIT: u64 = 4 << 20;
+
+/// One SQLite file that holds any number of named channels.
+///
+/// Clones share the connection. The file closes when the last `Store` and [`Channel`] are dropped.
+#[derive(Clone)]
+pub struct Store {
+    pub(super) session: Arc<Session>,
+}
+
+/// Options for opening a [`Store`].
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct StoreBuilder {
+    options: OpenOptions,
+    disk_limit: Option<Option<u64>>,
+    min_free_space: Option<Option<u64>>,
+}
+
+impl StoreBuilder {
+    /// Whether a missing file is created. It is by default.
+    pub fn create(mut self, create: bool) -> Self {
+        self.options.create = create;
+        self
+    }
+
+    /// The Unix permissions of a new store. By default `0o600`: its owner only.
+    pub fn file_mode(mut self, mode: u32) -> Self {
+        self.options.mode = mode;
+        self
+    }
+
+    /// Caps all of the store's files together, at 4 MiB or more. At the cap, puts behave as on a
+    /// full channel. The store keeps the value for every process; `None` removes it.
+    pub fn disk_limit(mut self, bytes: Option<u64>) -> Self {
+        self.disk_limit = Some(bytes);
+        self
+    }
+
+    /// Space that the store leaves free on its file system. A put that would need it fails with
+    /// [`Error::DiskFull`]. The store keeps the value for every process; `None` removes it.
+    pub fn min_free_space(mut self, bytes: Option<u64>) -> Self {
+        self.min_free_space = Some(bytes);
+        self
+    }
+
+    /// Opens the store at `path`.
+    ///
+    /// # Errors
+    /// As [`Store::open`].
+    pub fn open(self, path: impl AsRef<Path>) -> Result<Store> {
+        self.check()?;
+        self.start(Database::open(path.as_ref(), &self.options)?)
+    }
+
+    /// Opens a new [temporary store](Store::temporary).
+    ///
+    /// # Errors
+    /// If the temporary folder cannot be written.
+    pub fn temporary(self) -> Result<Store> {
+        self.check()?;
+        self.start(Database::open_temporary()?)
+    }
+
+    fn check(&self) -> Result<()> {
+        match self.disk_limit.flatten().filter(|limit| *limit < MIN_DISK_LIMIT) {
+            Some(limit) => Err(Error::invalid(format!(
+                "a store limit of {limit} bytes is under the minimum of 4 MiB"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn start(&self, database: Database) -> Result<Store> {
+        let store = Store { session: Session::start(database)? };
+        if self.disk_limit.is_some() || self.min_free_space.is_some() {
+            store.write(|round| round.set_disk_limits(self.disk_limit, self.min_free_space))?;
+        }
+        Ok(store)
+    }
+}
+
+impl Store {
+    /// Opens the store at `path`, creating it if it is missing. The folder must exist, on a local
+    /// file system.
+    ///
+    /// # Errors
+    /// [`Error::NotAStore`] if the file is something else, or of a newer format; it is not touched.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(path)
+    }
+
+    /// A store in the system's temporary folder (`TMPDIR`). It is never synced, and is deleted when
+    /// it closes.
+    ///
+    /// # Errors
+    /// If the temporary folder cannot be written.
+    pub fn temporary() -> Result<Self> {
+        Self::builder().temporary()
+    }
+
+    /// Sets options before opening.
+    pub fn builder() -> StoreBuilder {
+        StoreBuilder::default()
+    }
+
+    /// The database file.
+    pub fn path(&self) -> &Path {
+        self.database().path()
+    }
+
+    /// Opens a channel with its stored kind and limits. A missing one is created, durable and with
+    /// no limits; [`Channel::builder`] makes the others.
+    ///
+    /// # Errors
+    /// [`Error::InUse`] if it is spillable and another process has it open.
+    pub fn channel(&self, name: &str) -> Result<Channel> {
+        self.open_channel(name, None)
+    }
+
+    /// What the store holds of each channel, by name, without opening any of them.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub fn stats(&self) -> Result<Vec<Stats>> {
+        self.read(|reader| {
+            let stats = |row| Ok(Stats::stored(row, reader.oldest_at(&row.key)?));
+            reader.channels()?.iter().map(stats).collect()
+        })
+    }
+
+    /// Deletes every event that the store holds of a channel, except sealed batches, and returns
+    /// how much that was. A consumer that has one of them leased gets [`Error::LeaseLost`].
+    ///
+    /// # Errors
+    /// [`Error::NoSuchChannel`], or if the store cannot be written; nothing is deleted then.
+    pub fn purge(&self, channel: &str) -> Result<Tally> {
+        self.write_channel(channel, |round, key| round.purge(key))
+    }
+
+    pub(super) fn open_channel(&self, name: &str, settings: Option<Settings>) -> Result<Channel> {
+        let opening = self.session.open(name, settings)?;
+        Ok(Channel { backend: opening.queue.clone(), _opening: Some(Arc::new(opening)) })
+    }
+
+    pub(crate) fn database(&self) -> &Database {
+        &self.session.committer.database
+    }
+
+    pub(crate) fn read<T>(&self, read: impl FnOnce(&Reader<'_>) -> Fallible<T>) -> Result<T> {
+        self.database().read(read)
+    }
+
+    /// Runs `write` as one synced transaction.
+    pub(crate) fn write<T>(&self, write: impl FnMut(&mut Round<'_>) -> Fallible<T>) -> Result<T> {
+        self.session.committer.write_synced(write)
+    }
+
+    /// Changes a channel from outside, whether or not any process has it open.
+    pub(super) fn write_channel<T>(
+        &self,
+        name: &str,
+        mut write: impl FnMut(&mut Round<'_>, &ChannelKey) -> Fallible<T>,
+    ) -> Result<T> {
+        let value = self.write(|round| write(round, &round.channel(name)?.key))?;
+        self.session.refresh(name).map(|()| value)
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").field("path", &self.path()).finish()
+    }
+}

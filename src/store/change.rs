@@ -1,0 +1,90 @@
+use std::sync::Arc;
+
+use super::{Attempts, DeadLetter, Seal};
+use crate::event::{IdSet, Placed, Segment, Tally};
+
+/// Everything that one commit does to one channel.
+#[derive(Debug, Default)]
+pub(crate) struct Change {
+    pub put: Vec<Arc<Segment>>,
+    pub put_size: Tally,
+    pub remove: IdSet,
+    pub remove_size: Tally,
+    pub notes: Vec<Note>,
+}
+
+impl Change {
+    pub fn of(note: Note) -> Self {
+        Self { notes: vec![note], ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.put.is_empty() && self.remove.is_empty() && self.notes.is_empty()
+    }
+
+    /// The memory that the events being put occupy.
+    pub fn footprint(&self) -> Tally {
+        self.put.iter().map(|segment| segment.footprint()).sum()
+    }
+}
+
+/// The rarer parts of a [`Change`].
+#[derive(Debug, Clone)]
+pub(crate) enum Note {
+    Checkpoint {
+        name: String,
+        value: Vec<u8>,
+    },
+    Seal(Seal),
+    Unseal {
+        first_id: u64,
+    },
+    Finish,
+    /// This many of the removed events made room for newer ones.
+    Dropped(u64),
+    /// One of the removed events becomes a dead letter.
+    Dead(DeadLetter),
+    /// One of the events put is this dead letter, which therefore goes.
+    Revived {
+        id: u64,
+    },
+    Attempts {
+        id: u64,
+        attempts: Attempts,
+    },
+    /// These ids are being worked on, and are suspects if the process dies.
+    Leased(IdSet),
+    Unleased {
+        first_id: u64,
+    },
+    /// Ids below this may be used without telling the store.
+    ReserveIds {
+        below: u64,
+    },
+    LastError(String),
+}
+
+impl Note {
+    /// Whether a spillable channel may keep it in memory until the next spill.
+    pub fn can_wait(&self) -> bool {
+        matches!(self, Self::Checkpoint { .. })
+    }
+
+    pub fn replaces(&self, older: &Self) -> bool {
+        matches!((self, older), (Self::Checkpoint { name: a, .. }, Self::Checkpoint { name: b, .. }) if a == b)
+    }
+}
+
+/// The oldest events that a spillable channel holds in memory, on their way to disk.
+#[derive(Debug, Default)]
+pub(crate) struct Spill {
+    pub segments: Vec<Placed>,
+    /// The channel's next id on disk afterwards.
+    pub end_id: u64,
+    /// The ids of `segments` that are still pending, and their size.
+    pub pending: IdSet,
+    pub pending_size: Tally,
+    /// Events that were put and removed without reaching the disk.
+    pub passed: Tally,
+    pub notes: Vec<Note>,
+}

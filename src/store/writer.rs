@@ -1,0 +1,242 @@
+//! The write connection: transactions, WAL checkpoints and giving space back.
+
+use std::fs::File;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode};
+
+use super::files::{SideFiles, allocate};
+use super::space::{self, DiskLimits, PAGE_BYTES};
+use super::{Database, Fallible, Fault, Reader, Round, Touched};
+use crate::error::Result;
+
+/// WAL space that is always there, so that takes commit on a full disk.
+const WAL_RESERVE: u64 = 512 << 10;
+/// How long one attempt waits for another process's write lock, in steps of `BUSY_STEP`.
+const BUSY_STEPS: i32 = 400;
+const BUSY_STEP: Duration = Duration::from_micros(200);
+/// Free pages that are kept for reuse when the file is shrunk.
+const SPARE_PAGES: u64 = 512;
+/// Pages given back in one transaction: few enough not to hold up a put.
+const SHRINK_PAGES: u64 = 1024;
+
+pub(crate) struct Writer {
+    sql: Connection,
+    wal: File,
+    side_files: SideFiles,
+    /// Pages in the WAL after our last commit.
+    wal_pages: Arc<AtomicU64>,
+    /// The WAL's length when an outside reader last kept a checkpoint from finishing.
+    blocked_at: u64,
+    limits: DiskLimits,
+    /// Pages of the database that are known to have real space on disk.
+    backed_pages: u64,
+}
+
+impl Writer {
+    pub(super) fn new(mut sql: Connection, wal: File, side_files: SideFiles) -> Fallible<Self> {
+        let wal_pages = Arc::new(AtomicU64::new(0));
+        let counter = Arc::clone(&wal_pages);
+        // This replaces SQLite's automatic checkpoints, which discard their errors.
+        sql.wal_hook(Some(move |_: &mut _, pages: i32| {
+            counter.store(pages.unsigned_abs().into(), Relaxed);
+            Ok(())
+        }))?;
+        // SQLite's own handler backs off so far that a busy neighbour would starve us.
+        sql.busy_handler(Some(|steps| {
+            std::thread::sleep(BUSY_STEP);
+            steps < BUSY_STEPS
+        }))?;
+        space::grow_by_whole_pages(&sql)?;
+        allocate(&wal, WAL_RESERVE)?;
+        // A full disk is no reason not to open: the first put that needs space tries again.
+        let _ = side_files.hold_ballast();
+
+        let limits = DiskLimits::default();
+        let mut writer =
+            Self { sql, wal, side_files, wal_pages, blocked_at: 0, limits, backed_pages: 0 };
+        writer.set_limits(writer.reader().disk_limits()?)?;
+        // After a failed sync the kernel may have dropped pages in the middle of the WAL.
+        match writer.checkpoint() {
+            Err(fault) if !fault.is_disk_full() => Err(fault),
+            _ => Ok(writer),
+        }
+    }
+
+    pub(super) fn connection(&self) -> &Connection {
+        &self.sql
+    }
+
+    fn reader(&self) -> Reader<'_> {
+        Reader { sql: &self.sql }
+    }
+
+    /// The most event bytes worth putting in one round.
+    pub fn round_bytes(&self) -> u64 {
+        self.limits.wal_bytes() / 2
+    }
+
+    /// Changes whenever another process commits.
+    pub fn data_version(&self, database: &Database) -> Result<i64> {
+        self.reader().value("PRAGMA data_version").map_err(|fault| database.explain(fault))
+    }
+
+    /// Runs `write` in one transaction and returns the channels it touched. On a full disk,
+    /// `write` is run again after making what room we can. `TimedOut` means that another process
+    /// holds the write lock.
+    pub fn round<T>(
+        &mut self,
+        database: &Database,
+        mut write: impl FnMut(&mut Round<'_>) -> Fallible<T>,
+    ) -> Result<(T, Vec<Touched>)> {
+        let outcome = match self.attempt(database, "BEGIN IMMEDIATE", &mut write) {
+            Err(fault) if fault.is_disk_full() => {
+                self.checkpoint_now(database)?;
+                self.attempt(database, "BEGIN IMMEDIATE", &mut write)
+            }
+            outcome => outcome,
+        };
+        outcome.map_err(|fault| database.explain(fault))
+    }
+
+    /// Like [`round`](Self::round) for one that changes nothing, and so needs no write lock.
+    pub fn look<T>(
+        &mut self,
+        database: &Database,
+        mut look: impl FnMut(&mut Round<'_>) -> Fallible<T>,
+    ) -> Result<(T, Vec<Touched>)> {
+        self.attempt(database, "BEGIN", &mut look).map_err(|fault| database.explain(fault))
+    }
+
+    fn attempt<T>(
+        &mut self,
+        database: &Database,
+        begin: &str,
+        write: &mut impl FnMut(&mut Round<'_>) -> Fallible<T>,
+    ) -> Fallible<(T, Vec<Touched>)> {
+        self.sql.prepare_cached(begin)?.execute([])?;
+        let outcome = self.write_and_commit(database, write);
+        // An error may have undone one statement or the whole transaction.
+        if !self.sql.is_autocommit() {
+            let _ = self.sql.execute_batch("ROLLBACK");
+        }
+        let (value, touched, limits) = outcome?;
+        if let Some(limits) = limits.filter(|limits| *limits != self.limits) {
+            // The round is committed whatever happens to this tuning.
+            let _ = self.set_limits(limits);
+        }
+        Ok((value, touched))
+    }
+
+    fn write_and_commit<T>(
+        &mut self,
+        database: &Database,
+        write: &mut impl FnMut(&mut Round<'_>) -> Fallible<T>,
+    ) -> Fallible<(T, Vec<Touched>, Option<DiskLimits>)> {
+        let mut round = Round::new(&self.sql, &self.wal);
+        let value = write(&mut round)?;
+        let limits = round.disk_limits_seen();
+        let touched = round.finish()?;
+        self.back_new_pages(limits.is_some())?;
+        match self.sql.prepare_cached("COMMIT")?.execute([]).map_err(Fault::from) {
+            Err(fault)
+                if fault.code() == Some(ErrorCode::SystemIoFailure) && !fault.is_disk_full() =>
+            {
+                Err(database.unknown(format!("commit failed: {fault}")).into())
+            }
+            committed => committed.map(|_| (value, touched, limits)),
+        }
+    }
+
+    /// Finds real space for the pages that this round adds. Otherwise the WAL could hold more than
+    /// a checkpoint can write, and a full disk would stop takes too.
+    fn back_new_pages(&mut self, adds_events: bool) -> Fallible<()> {
+        let pages: u64 = self.reader().value("PRAGMA page_count")?;
+        if pages != self.backed_pages {
+            if adds_events {
+                self.side_files.hold_ballast()?;
+                space::extend(&self.sql, pages)?;
+            } else if space::extend(&self.sql, pages).is_err() {
+                self.side_files.release_ballast();
+                space::extend(&self.sql, pages)?;
+            }
+            self.backed_pages = pages;
+        }
+        Ok(())
+    }
+
+    fn set_limits(&mut self, limits: DiskLimits) -> Fallible<()> {
+        self.limits = limits;
+        let keep = limits.wal_bytes() + limits.wal_bytes() / 2;
+        Ok(self.sql.pragma_update(None, "journal_size_limit", keep.max(WAL_RESERVE))?)
+    }
+
+    /// Keeps the WAL small, so that it is overwritten: that syncs faster than appending.
+    pub fn checkpoint_if_due(&mut self, database: &Database) -> Result<()> {
+        let (pages, due) = (self.wal_pages.load(Relaxed), self.limits.wal_bytes() / PAGE_BYTES);
+        if pages < due || (self.blocked_at..self.blocked_at + due / 4).contains(&pages) {
+            return Ok(());
+        }
+        self.checkpoint_now(database)
+    }
+
+    fn checkpoint_now(&mut self, database: &Database) -> Result<()> {
+        let _no_reads = database.short_reads.write().unwrap_or_else(PoisonError::into_inner);
+        match self.checkpoint() {
+            Err(fault) if fault.is_disk_full() => self.side_files.release_ballast(),
+            Err(fault) => return Err(database.unknown(format!("checkpoint failed: {fault}"))),
+            Ok(None) => {
+                self.blocked_at = 0;
+                self.wal_pages.store(0, Relaxed);
+            }
+            Ok(Some(pages)) => {
+                let worrying = 2 * self.limits.wal_bytes() / PAGE_BYTES;
+                if pages >= worrying && self.blocked_at < worrying {
+                    tracing::warn!(
+                        store = %database.path.display(),
+                        "the WAL keeps growing because another program, such as a sqlite3 shell \
+                         after BEGIN, holds a read transaction open"
+                    );
+                }
+                self.blocked_at = pages;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the WAL's length in pages if a reader kept it from being copied whole.
+    fn checkpoint(&mut self) -> Fallible<Option<u64>> {
+        let pragma = "PRAGMA wal_checkpoint(PASSIVE)";
+        let (_, pages, copied) =
+            self.sql.query_row(pragma, [], |row| <(i64, i64, i64)>::try_from(row))?;
+        Ok((copied < pages).then_some(pages.unsigned_abs()))
+    }
+
+    /// Gives a little unused space back to the file system. Returns whether there is more to do.
+    pub fn shrink_step(&mut self, database: &Database) -> Result<bool> {
+        let sizes = || -> Fallible<(u64, u64, u64)> {
+            let reader = self.reader();
+            let wal = self.wal.metadata()?.len();
+            Ok((reader.value("PRAGMA page_count")?, reader.value("PRAGMA freelist_count")?, wal))
+        };
+        let (pages, free, wal) = sizes().map_err(|fault| database.explain(fault))?;
+        // Shrinking moves live pages to the front, so wait until there are few of them.
+        let mostly_free =
+            free > SPARE_PAGES && free > pages - pages / 8 - SPARE_PAGES.min(pages / 2);
+        if !mostly_free && wal <= 2 * self.limits.wal_bytes() {
+            return Ok(false);
+        }
+        self.checkpoint_now(database)?;
+        if self.blocked_at > 0 {
+            return Ok(false);
+        }
+        // The first commit after a checkpoint also cuts the WAL back.
+        let surplus = if mostly_free { free - SPARE_PAGES } else { 0 };
+        let step = surplus.min(SHRINK_PAGES).min(self.round_bytes() / PAGE_BYTES);
+        self.round(database, |round| round.release_pages(step))?;
+        self.checkpoint_now(database)?;
+        Ok(surplus > step)
+    }
+}
