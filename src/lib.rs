@@ -36,9 +36,13 @@
 //! - `job` (a default feature) runs DataX job files, and `connector` has their readers and writers.
 
 mod channel;
+#[cfg(feature = "job")]
+pub mod connector;
 mod error;
 mod event;
 mod exchange;
+#[cfg(feature = "job")]
+pub mod job;
 mod pace;
 mod record;
 mod store;

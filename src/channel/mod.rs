@@ -5,6 +5,7 @@ mod batch;
 mod builder;
 mod dead;
 mod embedded;
+mod peek;
 mod receipt;
 mod stats;
 mod store;
@@ -126,8 +127,7 @@ impl Channel {
     /// The most that one transaction can hold without filling the channel's memory or capacity.
     pub(crate) fn room(&self) -> Tally {
         let settings = self.backend.settings();
-        let (capacity, memory) = (settings.capacity(), settings.memory());
-        Tally::new(capacity.events.min(memory.events), capacity.bytes.min(memory.bytes))
+        settings.capacity().min(settings.memory())
     }
 
     fn note(&self, note: Note, terms: &Terms<'_>) -> Result<()> {

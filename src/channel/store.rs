@@ -84,10 +84,16 @@ impl StoreBuilder {
 
     fn start(&self, database: Database) -> Result<Store> {
         let store = Store { session: Session::start(database)? };
-        if self.disk_limit.is_some() || self.min_free_space.is_some() {
-            store.write(|round| round.set_disk_limits(self.disk_limit, self.min_free_space))?;
+        self.apply_to(&store).map(|()| store)
+    }
+
+    /// Gives an open store this builder's limits.
+    pub(crate) fn apply_to(&self, store: &Store) -> Result<()> {
+        self.check()?;
+        if self.disk_limit.is_none() && self.min_free_space.is_none() {
+            return Ok(());
         }
-        Ok(store)
+        store.write(|round| round.set_disk_limits(self.disk_limit, self.min_free_space))
     }
 }
 

@@ -194,6 +194,14 @@ impl Transaction {
         self.wait_for_disk = true;
     }
 
+    /// Commits even if the store is at its own limit, for a consumer that must store something
+    /// about as large as what it is about to remove.
+    #[cfg(feature = "job")]
+    pub(crate) fn commit_past_limit(&mut self) -> Result<()> {
+        self.drafts[0].change.is_exempt = true;
+        self.commit()
+    }
+
     fn commit_within(&mut self, wait: Wait<'_>) -> Result<()> {
         self.start(wait, true).and_then(|receipt| receipt.wait()).inspect_err(|_| self.recover())
     }

@@ -21,6 +21,11 @@ impl Tally {
         Self::new(events.unwrap_or(u64::MAX), bytes.unwrap_or(u64::MAX))
     }
 
+    /// The tighter of two limits.
+    pub(crate) fn min(self, other: Self) -> Self {
+        Self::new(self.events.min(other.events), self.bytes.min(other.bytes))
+    }
+
     #[inline]
     pub(crate) fn within(self, limit: Self) -> bool {
         self.events <= limit.events && self.bytes <= limit.bytes

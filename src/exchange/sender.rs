@@ -107,6 +107,11 @@ impl RecordSender {
         self.channel.finish()
     }
 
+    #[cfg(feature = "job")]
+    pub(crate) fn wait_for_disk(&mut self) {
+        lock(&self.shared.buffer).transaction.wait_for_disk();
+    }
+
     #[inline]
     fn send_record(&mut self, record: RecordRef<'_>, position: Option<&[u8]>) -> Result<()> {
         let size = record.memory_size() as u64;

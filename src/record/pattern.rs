@@ -76,7 +76,9 @@ impl DatePattern {
                     .any(|token| matches!(token, Token::Field(letter, _) if *letter == c as u8));
                 match c {
                     'Y' => {
-                        return Err(invalid("`Y` is the week-based year; the calendar year is `y`"));
+                        return Err(invalid(
+                            "`Y` is the week-based year; the calendar year is `y`",
+                        ));
                     }
                     'D' => {
                         return Err(invalid(

@@ -11,6 +11,8 @@ pub(crate) struct Change {
     pub remove: IdSet,
     pub remove_size: Tally,
     pub notes: Vec<Note>,
+    /// The store's disk limits do not apply to it.
+    pub is_exempt: bool,
 }
 
 impl Change {

@@ -115,7 +115,7 @@ impl<'a> Round<'a> {
         if !(row.held() - change.remove_size + change.put_size).within(row.settings.capacity()) {
             return Err(Error::Full.into());
         }
-        self.claim_space(change.footprint())
+        if change.is_exempt { Ok(()) } else { self.claim_space(change.footprint()) }
     }
 
     fn claim_space(&mut self, footprint: Tally) -> Fallible<()> {

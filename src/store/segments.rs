@@ -194,6 +194,19 @@ impl Reader<'_> {
         Ok(found)
     }
 
+    /// The first segments among `ids` that hold pending events, with the channel's pending ids.
+    pub fn page(
+        &self,
+        channel: &str,
+        ids: Range<u64>,
+        enough: u64,
+    ) -> Fallible<Option<(IdSet, Vec<Loaded>)>> {
+        let row = self.channel(channel)?;
+        let pending = self.pending(&row)?;
+        let Some(first) = pending.within(ids.clone()).next() else { return Ok(None) };
+        Ok(Some((pending, self.load(&row.key, first.start..ids.end, enough)?)))
+    }
+
     pub(super) fn load_one(
         &self,
         channel: &ChannelKey,

@@ -59,6 +59,10 @@ impl Commit {
         self.parts.iter().any(|part| !part.change.put.is_empty())
     }
 
+    pub fn has_takes(&self) -> bool {
+        self.parts.iter().any(|part| !part.change.remove.is_empty())
+    }
+
     pub fn changes_anything(&self) -> bool {
         self.parts.iter().any(|part| !part.change.is_empty())
     }

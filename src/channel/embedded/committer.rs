@@ -235,15 +235,19 @@ impl Committer {
         };
 
         let (mut unsynced, has_news) = tell_queues(&commits, &verdicts, touched);
-        let (mut parked, mut is_dirty, mut may_have_room) = (Vec::new(), false, false);
+        let has_removed = commits
+            .iter()
+            .zip(&verdicts)
+            .any(|(commit, verdict)| verdict.is_ok() && commit.has_takes());
+        let (mut parked, mut is_dirty, mut may_have_room) = (Vec::new(), false, has_removed);
         for (mut commit, verdict) in commits.into_iter().zip(verdicts) {
             if let Err(error) = verdict {
                 may_have_room |= matches!(error, Error::TimedOut);
-                parked.extend(self.refuse(commit, error));
+                parked.extend(self.refuse(commit, error, has_removed));
                 continue;
             }
             is_dirty |= commit.changes_anything();
-            may_have_room |= commit.parts.iter().any(|part| !part.change.remove.is_empty());
+
             if commit.sync {
                 commit.release_leases();
                 unsynced.commits.push(commit);
@@ -306,8 +310,14 @@ impl Committer {
     }
 
     /// Fails a commit that was not written, or returns it to be parked.
-    fn refuse(&self, commit: Commit, error: Error) -> Option<Commit> {
-        let can_drain = || self.open_queues().iter().any(|queue| queue.can_drain());
+    fn refuse(&self, commit: Commit, error: Error, has_removed: bool) -> Option<Commit> {
+        // The commit's own consumer may not have come to its first take yet.
+        let own = commit.queues().next().map(|(queue, _)| queue);
+        let can_drain = || {
+            has_removed
+                || own.is_some_and(|queue| queue.lock().row.held().events > 0)
+                || self.open_queues().iter().any(|queue| queue.can_drain())
+        };
         let failure = match commit.earlier_failure() {
             None if commit.is_held_up() => None,
             None => commit.gives_up(error, can_drain),

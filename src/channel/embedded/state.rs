@@ -12,8 +12,8 @@ use crate::event::{IdSet, Placed, Tally, now_millis};
 use crate::pace::Pace;
 use crate::store::{Attempts, Change, ChannelRow, DeadLetter, Kind, Lock, Note, Progress, Seal};
 
-/// More than this of freshly committed segments is not worth keeping for a consumer that is behind.
-const MAX_CACHE_BYTES: u64 = 16 << 20;
+/// A durable channel gains no speed from more than this in flight, or in its cache.
+const MAX_SHARE_BYTES: u64 = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct State {
@@ -117,7 +117,7 @@ impl State {
     /// A durable channel's memory is shared evenly between puts in flight and the cache.
     pub fn half_of_memory(&self) -> Tally {
         let memory = self.row.settings.memory();
-        Tally::new(memory.events / 2, memory.bytes / 2)
+        Tally::new(memory.events / 2, (memory.bytes / 2).min(MAX_SHARE_BYTES))
     }
 
     pub fn publish(&mut self, end_id: u64, finished: bool) {
@@ -139,8 +139,7 @@ impl State {
     /// Keeps freshly committed segments while there is room, so that a consumer that keeps up
     /// reads nothing.
     pub fn offer_to_cache(&mut self, segments: Vec<Placed>) {
-        let mut limit = self.half_of_memory();
-        limit.bytes = limit.bytes.min(MAX_CACHE_BYTES);
+        let limit = self.half_of_memory();
         for placed in segments {
             if self.consuming && (self.cache.footprint() + placed.segment.footprint()).within(limit)
             {

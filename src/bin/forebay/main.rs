@@ -1,0 +1,70 @@
+//! The `forebay` command. Data goes to stdout, and everything else to stderr.
+
+mod dead;
+mod failure;
+mod log;
+mod peek;
+mod print;
+mod progress;
+mod purge;
+mod put;
+mod run;
+mod signals;
+mod stats;
+mod take;
+mod units;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use failure::Outcome;
+use forebay::Store;
+
+/// A durable channel store on SQLite, and a data mover that resumes after a crash
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Examples:
+  forebay run job.json --store job.db
+  tail -F app.log | forebay put queue.db logs
+  forebay take queue.db logs --follow
+
+Exit codes: 0 done; 1 failed; 2 bad usage or job file; 3 needs your decision; 4 already running;
+130 and 143 stopped by a signal.";
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Put(put::Args),
+    Take(take::Args),
+    Stats(stats::Args),
+    Peek(peek::Args),
+    Purge(purge::Args),
+    #[command(subcommand)]
+    Dead(dead::Command),
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    log::start();
+    failure::exit_code(match command {
+        Command::Run(args) => run::run(&args),
+        Command::Put(args) => put::run(&args),
+        Command::Take(args) => take::run(&args),
+        Command::Stats(args) => stats::run(&args),
+        Command::Peek(args) => peek::run(&args),
+        Command::Purge(args) => purge::run(&args),
+        Command::Dead(command) => dead::run(&command),
+    })
+}
+
+/// A mistyped path must not look like an empty queue.
+fn open_existing(path: &Path) -> Outcome<Store> {
+    Ok(Store::builder().create(false).open(path)?)
+}

@@ -1,0 +1,171 @@
+use std::path::{Path, PathBuf};
+
+use forebay::connector::Registry;
+use forebay::job::{Job, JobError, Mode, Run, RunOptions, Start, Summary, Variables};
+
+use crate::failure::{Failure, Outcome, note};
+use crate::progress;
+use crate::signals::Signals;
+use crate::units::{counted, parse_size};
+
+const MAX_JOB_BYTES: u64 = 16 << 20;
+
+/// Run a DataX job file
+#[derive(clap::Args)]
+pub struct Args {
+    /// The job file
+    job: PathBuf,
+    /// Values for the job's ${name}s; may be repeated
+    #[arg(
+        short = 'p',
+        long = "params",
+        value_name = "\"-Dname=value ...\"",
+        allow_hyphen_values = true
+    )]
+    variables: Vec<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// How a job is run, wherever it came from.
+#[derive(clap::Args)]
+pub struct Options {
+    /// Persistent mode: queue rows in this file, and resume from it after a crash
+    #[arg(long, value_name = "FILE")]
+    store: Option<PathBuf>,
+    /// Overflow to a temporary file, so that a slow target does not hold up the source
+    #[arg(long, conflicts_with = "store")]
+    spill: bool,
+    /// Name this run; running it again once it has finished does nothing
+    #[arg(long, value_name = "ID", requires = "store")]
+    run_id: Option<String>,
+    /// Discard the store's last run and start again
+    #[arg(long, requires = "store")]
+    restart: bool,
+    /// The most disk that the queue may use
+    #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = parse_size)]
+    store_limit: u64,
+    /// Check the job, its source and its target, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Where rejected rows go [default: rejects-<run>.jsonl]
+    #[arg(long, value_name = "FILE")]
+    rejects: Option<PathBuf>,
+    /// Write the closing counts to this file as JSON
+    #[arg(long, value_name = "FILE")]
+    summary: Option<PathBuf>,
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let in_file =
+        |cause: &dyn std::fmt::Display| Failure::usage(format!("{}: {cause}", args.job.display()));
+    if args.job.metadata().is_ok_and(|file| file.len() > MAX_JOB_BYTES) {
+        return Err(in_file(&"a job file is at most 16 MiB"));
+    }
+    let text = std::fs::read_to_string(&args.job).map_err(|error| in_file(&error))?;
+    let variables = Variables::parse(&args.variables.join(" "))?;
+    let job =
+        Job::parse(&text, &variables, &Registry::default()).map_err(|error| in_file(&error))?;
+    run_job(&job, &args.options)
+}
+
+pub fn run_job(job: &Job, options: &Options) -> Outcome {
+    job.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    if options.dry_run || job.is_dry_run() {
+        let slices = job.check()?;
+        slices.iter().for_each(|slice| note(format_args!("would read {}", slice.name)));
+        note(format_args!(
+            "dry run: {} checked, and nothing written",
+            counted(slices.len() as u64, "task")
+        ));
+        return Ok(());
+    }
+
+    let signals = Signals::watch()?;
+    let run = job.start(options.for_library())?;
+    let (monitor, stopping) = (run.monitor(), run.monitor());
+    let _on_stop = signals.on_stop(move || stopping.stop());
+    announce(&run, job, options);
+    let outcome = progress::while_running(&monitor, job.report_interval(), || run.execute());
+
+    let summary = monitor.summary();
+    let status = match outcome {
+        Ok(_) => "finished",
+        Err(JobError::Stopped) => "stopped",
+        Err(_) => "failed",
+    };
+    note(format_args!("{status}"));
+    progress::closing_summary(&summary);
+    let saved =
+        options.summary.as_ref().map_or(Ok(()), |path| save_summary(path, status, &summary));
+    let next = if options.store.is_some() {
+        "stopped; the same command resumes the run"
+    } else {
+        "stopped"
+    };
+    match outcome {
+        Ok(_) => saved,
+        Err(error @ JobError::Stopped) => {
+            Err(signals.stopped(next).unwrap_or_else(|| error.into()))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Options {
+    fn for_library(&self) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.mode = self
+            .store
+            .clone()
+            .map_or(if self.spill { Mode::Spill } else { Mode::Memory }, Mode::Persistent);
+        options.run_id.clone_from(&self.run_id);
+        options.restart = self.restart;
+        options.store_limit = self.store_limit;
+        options.rejects.clone_from(&self.rejects);
+        options
+    }
+}
+
+fn announce(run: &Run<'_>, job: &Job, options: &Options) {
+    let summary = run.monitor().summary();
+    let verb = match run.how_started() {
+        Start::Resumed => format!(
+            "resuming with {} written and {} queued",
+            counted(summary.written, "row"),
+            summary.queued
+        ),
+        Start::Restarted { delivered, was_finished } => {
+            let state = if was_finished { "finished" } else { "unfinished" };
+            format!(
+                "discarded the last run ({state}, {} delivered); starting",
+                counted(delivered, "row")
+            )
+        }
+        Start::AlreadyFinished => {
+            return note(format_args!("this run has finished before, so there is nothing to do"));
+        }
+        _ => "starting".to_owned(),
+    };
+    let queue = match &options.store {
+        Some(store) => store.display().to_string(),
+        None => if options.spill { "memory, spilling to disk" } else { "memory" }.to_owned(),
+    };
+    note(format_args!(
+        "{verb}: {}, queue in {queue}, time zone {}",
+        counted(summary.tasks as u64, "task"),
+        job.time_zone()
+    ));
+}
+
+fn save_summary(path: &Path, status: &str, summary: &Summary) -> Outcome {
+    #[derive(serde::Serialize)]
+    struct Report<'a> {
+        status: &'a str,
+        #[serde(flatten)]
+        summary: &'a Summary,
+    }
+    let json =
+        serde_json::to_string_pretty(&Report { status, summary }).map_err(std::io::Error::from);
+    json.and_then(|json| std::fs::write(path, json + "\n")).map_err(Failure::at(path.display()))
+}

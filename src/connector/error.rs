@@ -1,0 +1,84 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::Reject;
+
+/// The result of a job or a connector.
+pub type Result<T, E = JobError> = std::result::Result<T, E>;
+
+/// Why a job did not run to its end.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum JobError {
+    /// The job file is wrong; the text says where. Nothing was done.
+    #[error("{0}")]
+    Invalid(String),
+    /// A source or a target failed.
+    #[error("{0}")]
+    Failed(String),
+    /// A bad row, beyond what the job's `errorLimit` allows.
+    #[error("{reject}{}", match .allowed {
+        0 => " (set job.setting.errorLimit to put bad rows in a rejects file and go on)".to_owned(),
+        allowed => format!(" (errorLimit.record allows {allowed} bad rows, and this is one more)"),
+    })]
+    BadRow {
+        /// The row, and what is wrong with it.
+        reject: Box<Reject>,
+        /// How many bad rows the job allows.
+        allowed: u64,
+    },
+    /// Going on could lose or repeat rows; the text gives the choices.
+    #[error("{0}")]
+    NeedsDecision(String),
+    /// Another process is running a job in this store.
+    #[error("a job is already running in {}", .0.display())]
+    AlreadyRunning(PathBuf),
+    /// The run was asked to stop.
+    #[error("stopped")]
+    Stopped,
+    /// A file could not be read or written.
+    #[error("{}: {source}", path.display())]
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// The channel or its store failed.
+    #[error(transparent)]
+    Channel(crate::Error),
+}
+
+impl JobError {
+    /// For `map_err`: ties an I/O error to its file.
+    pub fn at(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { path: path.as_ref().to_owned(), source }
+    }
+}
+
+impl From<crate::Error> for JobError {
+    fn from(error: crate::Error) -> Self {
+        match error {
+            crate::Error::Closed => Self::Stopped,
+            // A job waits for room as long as anything can drain.
+            crate::Error::Full => Self::Failed(
+                "the store is at its limit with nothing left to drain; raise --store-limit"
+                    .to_owned(),
+            ),
+            other => Self::Channel(other),
+        }
+    }
+}
+
+impl From<crate::RecordError> for JobError {
+    fn from(error: crate::RecordError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// Reading back what a connector stored.
+impl From<serde_json::Error> for JobError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Failed(format!("the stored state of this run is unreadable: {error}"))
+    }
+}

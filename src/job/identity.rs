@@ -1,0 +1,84 @@
+//! What must be the same for a run to resume. Only digests are stored, never the values.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Job;
+use super::syntax::{is_secret, leaves};
+use crate::connector::Result;
+
+/// By the name that a difference is reported under.
+pub(super) type Digests = BTreeMap<String, u32>;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub job: Digests,
+    pub source: Digests,
+}
+
+/// Everything that decides which rows go where. Speeds, limits, passwords and `loadUrl` do not.
+pub(super) fn of_job(document: &Value) -> Digests {
+    let mut found = Vec::new();
+    leaves("job.content".to_owned(), "content", &document["job"]["content"], &mut found);
+    leaves("common".to_owned(), "common", &document["common"], &mut found);
+    let counts = |(_, key, value): &(String, &str, &Value)| {
+        !is_secret(key) && *key != "loadUrl" && !value.is_null()
+    };
+    let digest = |(path, _, value): (String, &str, &Value)| {
+        (
+            path,
+            value
+                .as_str()
+                .map_or_else(|| digest(&value.to_string()), |text| digest(&without_password(text))),
+        )
+    };
+    found.into_iter().filter(counts).map(digest).collect()
+}
+
+pub(super) fn of_sources(job: &Job) -> Result<Digests> {
+    let mut digests = Digests::new();
+    for content in &job.contents {
+        digests.extend(
+            content.reader.fingerprint()?.into_iter().map(|(name, facts)| (name, digest(&facts))),
+        );
+    }
+    Ok(digests)
+}
+
+/// The first few differences, in words.
+pub(super) fn differences(then: &Digests, now: &Digests) -> Vec<String> {
+    const SHOWN: usize = 3;
+    let gone =
+        then.keys().filter(|name| !now.contains_key(*name)).map(|name| format!("{name} is gone"));
+    let changed = now.iter().filter_map(|(name, digest)| match then.get(name) {
+        None => Some(format!("{name} is new")),
+        Some(old) => (old != digest).then(|| format!("{name} has changed")),
+    });
+    let mut all: Vec<String> = changed.chain(gone).collect();
+    if let Some(more) = all.len().checked_sub(SHOWN).filter(|more| *more > 0) {
+        all.splice(SHOWN.., [format!("{more} more")]);
+    }
+    all
+}
+
+fn digest(text: &str) -> u32 {
+    crc32fast::hash(text.as_bytes())
+}
+
+/// Leaves the password out of a URL, from both `user:password@` and the query.
+fn without_password(text: &str) -> String {
+    let Some((scheme, rest)) = text.split_once("://") else { return text.to_owned() };
+    let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let (login, host) = address.rsplit_once('@').unwrap_or(("", address));
+    let options: Vec<&str> = query
+        .split('&')
+        .filter(|option| !is_secret(option.split('=').next().unwrap_or_default()))
+        .collect();
+    format!(
+        "{scheme}://{}@{host}?{}",
+        login.split(':').next().unwrap_or_default(),
+        options.join("&")
+    )
+}

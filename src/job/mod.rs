@@ -1,0 +1,173 @@
+//! Runs DataX job files.
+//!
+//! ```
+//! use forebay::connector::Registry;
+//! use forebay::job::{Job, RunOptions, Variables};
+//!
+//! let text = r#"{"job": {"content": [{
+//!     "reader": {"name": "streamreader", "parameter": {"column": [{"value": "hi"}], "sliceRecordCount": ${rows}}},
+//!     "writer": {"name": "streamwriter", "parameter": {"print": false}}}]}}"#;
+//! let job = Job::parse(text, &Variables::parse("-Drows=3")?, &Registry::default())?;
+//! let summary = job.start(RunOptions::default())?.execute()?;
+//! assert_eq!(summary.written, 3);
+//! # Ok::<(), forebay::job::JobError>(())
+//! ```
+
+mod identity;
+mod monitor;
+mod plan;
+mod run;
+mod settings;
+mod syntax;
+mod task;
+mod variables;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use monitor::{Monitor, Summary};
+pub use run::{Run, Start};
+use settings::Settings;
+pub use variables::Variables;
+
+pub use crate::connector::JobError;
+use crate::connector::{Context, Params, Reader, Registry, Result, Slice, Visits, Writer};
+
+/// A job file that has been checked and can be run.
+pub struct Job {
+    settings: Settings,
+    contents: Vec<Content>,
+    identity: identity::Digests,
+    warnings: Vec<String>,
+}
+
+/// One entry of `job.content`.
+struct Content {
+    reader: Box<dyn Reader>,
+    writer: Box<dyn Writer>,
+}
+
+/// Where rows wait between reader and writer.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// In memory. A run that is cut short starts again from the beginning.
+    #[default]
+    Memory,
+    /// In memory, overflowing to a temporary store, so that a slow target does not hold up the source.
+    Spill,
+    /// In this store. A run that is cut short resumes, and no row is lost or written twice.
+    Persistent(PathBuf),
+}
+
+/// How to run a job.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Memory by default.
+    pub mode: Mode,
+    /// A name for a persistent run, such as its date. Running it again once finished does nothing.
+    pub run_id: Option<String>,
+    /// Discards the store's last run, finished or not.
+    pub restart: bool,
+    /// The most disk that the store may use: 10 GiB by default.
+    pub store_limit: u64,
+    /// The file for rejected rows, which is replaced. By default `rejects-<token>.jsonl` in the
+    /// current folder, where the token is the run's own.
+    pub rejects: Option<PathBuf>,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            mode: Mode::Memory,
+            run_id: None,
+            restart: false,
+            store_limit: 10 << 30,
+            rejects: None,
+        }
+    }
+}
+
+impl Job {
+    /// Reads the text of a job file. No source or target is touched.
+    ///
+    /// # Errors
+    /// [`JobError::Invalid`], naming the place.
+    pub fn parse(text: &str, variables: &Variables, registry: &Registry) -> Result<Self> {
+        let document = syntax::parse(&variables.substitute(text)?)?;
+        let visits = Visits::default();
+        let root = Params::root(&document, &visits);
+        let settings = Settings::read(&root)?;
+        let context = Context { formats: settings.formats.clone() };
+
+        let entries = root.get("job").required()?.get("content");
+        let content = |entry: &Params<'_>| {
+            let transformer = entry.get("transformer");
+            if !transformer.items().is_empty() {
+                return Err(transformer.error(
+                    "transformers are not supported, and ignoring one would change the result",
+                ));
+            }
+            Ok(Content {
+                reader: registry.reader(&entry.get("reader"), &context)?,
+                writer: registry.writer(&entry.get("writer"), &context)?,
+            })
+        };
+        let contents: Vec<Content> = entries.items().iter().map(content).collect::<Result<_>>()?;
+        if contents.is_empty() {
+            return Err(entries.error("is required"));
+        }
+        let mut warnings = visits.unknown_keys(&document);
+        warnings.extend(variables::unset_bare_names(&document));
+        Ok(Self { settings, contents, identity: identity::of_job(&document), warnings })
+    }
+
+    /// Things in the file that are probably mistakes, such as unknown keys.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The zone that relates instants to zoneless values in this job.
+    pub fn time_zone(&self) -> &str {
+        &self.settings.zone_name
+    }
+
+    /// Whether the file sets `job.setting.dryRun`, and so asks for [`check`](Self::check) only.
+    pub fn is_dry_run(&self) -> bool {
+        self.settings.is_dry_run
+    }
+
+    /// How often the file asks for a line of progress.
+    pub fn report_interval(&self) -> Duration {
+        self.settings.report_interval
+    }
+
+    /// Checks the sources and targets, writes nothing, and returns the slices that a run would read.
+    ///
+    /// # Errors
+    /// What would stop a run before its first row.
+    pub fn check(&self) -> Result<Vec<Slice>> {
+        plan::new_run(self, None, serde_json::Value::Null)?
+            .tasks
+            .iter()
+            .map(plan::slice_of)
+            .collect()
+    }
+
+    /// Plans a run, or finds the one to resume. In persistent mode this locks the store until the
+    /// [`Run`] is dropped.
+    ///
+    /// # Errors
+    /// [`JobError::AlreadyRunning`]; [`JobError::NeedsDecision`] if the store's last run stands in
+    /// the way; or as [`check`](Self::check). No row has been read or written.
+    pub fn start(&self, options: RunOptions) -> Result<Run<'_>> {
+        Run::start(self, options)
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Job").field("entries", &self.contents.len()).finish_non_exhaustive()
+    }
+}

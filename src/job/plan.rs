@@ -1,0 +1,146 @@
+//! Splitting a job into tasks, and deciding what becomes of the store's last run.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::identity::{self, Identity, differences};
+use super::{Job, RunOptions, Start};
+use crate::channel::Store;
+use crate::connector::{JobError, Result, Slice};
+use crate::store::runs::{RunRow, Stage, TaskRow};
+
+/// What the names of a run's channels start with.
+pub(super) fn channel_prefix(token: &str) -> String {
+    format!("run-{token}-")
+}
+
+pub(super) fn slice_of(task: &TaskRow) -> Result<Slice> {
+    Ok(Slice { columns: Vec::deserialize(&task.columns)?, ..Slice::deserialize(&task.source)? })
+}
+
+/// The targets of one entry of the job's `content`.
+pub(super) fn targets_of(run: &RunRow, content: usize) -> Vec<&Value> {
+    run.tasks.iter().filter(|task| task.content == content).map(|task| &task.target).collect()
+}
+
+pub(super) fn new_run(job: &Job, run_id: Option<String>, identity: Value) -> Result<RunRow> {
+    // Seeded by the operating system, so that no two runs anywhere are likely to share it.
+    let token = format!(
+        "{:016x}",
+        std::hash::BuildHasher::hash_one(
+            &std::hash::RandomState::new(),
+            std::time::SystemTime::now()
+        )
+    );
+    let mut tasks = Vec::new();
+    for (index, content) in job.contents.iter().enumerate() {
+        let slices = content.reader.split(job.settings.parallel)?;
+        let targets = content.writer.plan(&format!("{token}_{index}"), &slices)?;
+        if targets.len() != slices.len() {
+            return Err(JobError::Failed(format!(
+                "the writer planned {} targets for {} slices",
+                targets.len(),
+                slices.len()
+            )));
+        }
+        for (slice, target) in slices.into_iter().zip(targets) {
+            let channel = format!("{}task-{}", channel_prefix(&token), tasks.len());
+            let source = serde_json::to_value(&slice)?;
+            tasks.push(TaskRow {
+                content: index,
+                channel,
+                source,
+                target,
+                columns: slice.columns.into(),
+                done: None,
+            });
+        }
+    }
+    Ok(RunRow { token, run_id, stage: Stage::Planned, identity, tasks })
+}
+
+/// The run to carry out in `store`: its last one, or a new one that has been synced.
+pub(super) fn choose_run(
+    job: &Job,
+    options: &RunOptions,
+    store: &Store,
+) -> Result<(RunRow, Start)> {
+    let last = store.read(|reader| reader.last_run())?;
+    // Once every row is delivered, the source no longer matters and may be gone.
+    let needs_source =
+        options.restart || last.as_ref().is_none_or(|last| last.stage != Stage::Delivered);
+    let source = needs_source.then(|| identity::of_sources(job)).transpose()?;
+
+    if let Some(last) = last.as_ref().filter(|_| !options.restart) {
+        let then = Identity::deserialize(&last.identity)?;
+        let mut changes = differences(&then.job, &job.identity);
+        changes.extend(source.iter().flat_map(|source| differences(&then.source, source)));
+        if last.run_id != options.run_id {
+            changes.push(
+                last.run_id
+                    .as_ref()
+                    .map_or("it has no --run-id".to_owned(), |id| format!("its --run-id is {id}")),
+            );
+        }
+        let store = store.path().display();
+        match (last.stage == Stage::Finished, changes.is_empty()) {
+            (false, true) => return Ok((last.clone(), Start::Resumed)),
+            (false, false) => {
+                return Err(JobError::NeedsDecision(format!(
+                    "{store} holds an unfinished run that differs from this one: {}. To resume it, undo the \
+                     difference; to discard it and start again, add --restart; to keep it, use another --store",
+                    changes.join("; ")
+                )));
+            }
+            (true, true) if options.run_id.is_some() => {
+                return Ok((last.clone(), Start::AlreadyFinished));
+            }
+            (true, true) => {
+                return Err(JobError::NeedsDecision(format!(
+                    "{store} has already finished this job, and the source is unchanged. To run it again, add \
+                     --restart or a new --run-id"
+                )));
+            }
+            (true, false) => {}
+        }
+    }
+
+    let identity = serde_json::to_value(Identity {
+        job: job.identity.clone(),
+        source: source.unwrap_or_default(),
+    })?;
+    let run = new_run(job, options.run_id.clone(), identity)?;
+    let start = match last.as_ref().filter(|_| options.restart) {
+        Some(last) => Start::Restarted {
+            delivered: rows_delivered(last, store)?,
+            was_finished: last.stage == Stage::Finished,
+        },
+        None => Start::New,
+    };
+    let old_prefix = last.as_ref().map(|last| channel_prefix(&last.token));
+    store.write(|round| round.start_run(&run, old_prefix.as_deref()))?;
+    // Only now, since the old run could not resume without what this removes.
+    last.iter().for_each(|last| clean_up(job, last));
+    Ok((run, start))
+}
+
+pub(super) fn clean_up(job: &Job, run: &RunRow) {
+    for (index, content) in job.contents.iter().enumerate() {
+        if let Err(error) = content.writer.clean_up(&targets_of(run, index)) {
+            tracing::warn!("could not remove what run {} left in the target: {error}", run.token);
+        }
+    }
+}
+
+fn rows_delivered(run: &RunRow, store: &Store) -> Result<u64> {
+    let done: u64 =
+        run.tasks.iter().filter_map(|task| task.done.as_ref()).map(|done| done.queued.events).sum();
+    let prefix = channel_prefix(&run.token);
+    let open: u64 = store
+        .stats()?
+        .iter()
+        .filter(|stats| stats.name.starts_with(&prefix))
+        .map(|stats| stats.removed.events)
+        .sum();
+    Ok(done + open)
+}
