@@ -41,7 +41,7 @@ SELECT e.channel, e.id, (
     END))
   FROM (
     SELECT every_byte, type, payload,
-           iif(type IN (0, 4, 5, 6), 0,
+           iif(type IN (4, 5, 6) OR length(payload) = 0, 0,
                ((instr(every_byte, substr(payload, 1, 1)) - 1) << 0)
              | ((instr(every_byte, substr(payload, 2, 1)) - 1) << 8)
              | ((instr(every_byte, substr(payload, 3, 1)) - 1) << 16)

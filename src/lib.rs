@@ -62,5 +62,5 @@ pub use record::{
     Column, ColumnType, DatePattern, Decimal, Formats, MAX_COLUMNS, MAX_RECORD_BYTES, Record,
     RecordError, RecordRef,
 };
-pub use store::{DeadLetter, Kind};
+pub use store::{DeadLetter, Kind, Salvaged, Verified};
 pub use typed::{Codec, Delivery, Receiver, SendError, Sender};

@@ -5,6 +5,7 @@ mod batch;
 mod builder;
 mod dead;
 mod embedded;
+mod maintenance;
 mod peek;
 mod receipt;
 mod stats;

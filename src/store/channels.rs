@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rusqlite::{Row, params};
 
-use super::{Fallible, Fault, Reader, Round};
+use super::{Fallible, Fault, Note, Reader, Round};
 use crate::error::Error;
 use crate::event::Tally;
 
@@ -198,6 +198,13 @@ impl Reader<'_> {
 
     pub fn channel(&self, name: &str) -> Fallible<ChannelRow> {
         self.find_channel(name)?.ok_or_else(|| Fault::NoSuchChannel(name.to_owned()))
+    }
+
+    pub(super) fn checkpoints(&self, channel: &ChannelKey) -> Fallible<Vec<Note>> {
+        let query = "SELECT name, value FROM channel_checkpoints WHERE channel_id = ?";
+        self.all(query, [channel.number], |row| {
+            Ok(Note::Checkpoint { name: row.get(0)?, value: row.get(1)? })
+        })
     }
 
     pub fn checkpoint(&self, channel: &ChannelKey, name: &str) -> Fallible<Option<Vec<u8>>> {

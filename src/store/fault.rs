@@ -41,6 +41,16 @@ impl Fault {
         }
     }
 
+    /// Whether the stored data is at fault, and not the system.
+    pub fn is_damage(&self) -> bool {
+        use rusqlite::Error::{IntegralValueOutOfRange, InvalidColumnType, Utf8Error};
+        matches!(
+            self,
+            Self::Damaged(_)
+                | Self::Sql(IntegralValueOutOfRange(..) | InvalidColumnType(..) | Utf8Error(..))
+        ) || self.code() == Some(ErrorCode::DatabaseCorrupt)
+    }
+
     pub fn is_busy(&self) -> bool {
         self.code() == Some(ErrorCode::DatabaseBusy)
     }
@@ -54,17 +64,12 @@ impl Fault {
 
     /// Another process holding the write lock becomes `TimedOut`, which writers retry.
     pub fn explain(self, path: &Path) -> Error {
-        use rusqlite::Error::{IntegralValueOutOfRange, InvalidColumnType};
         let path = path.to_owned();
         match self {
             _ if self.is_disk_full() => Error::DiskFull { path },
             _ if self.is_busy() => Error::TimedOut,
-            _ if self.code() == Some(ErrorCode::DatabaseCorrupt) => {
-                Error::Damaged { path, cause: self.to_string() }
-            }
-            Self::Damaged(_) | Self::Sql(IntegralValueOutOfRange(..) | InvalidColumnType(..)) => {
-                Error::Damaged { path, cause: self.to_string() }
-            }
+            Self::Damaged(cause) => Error::Damaged { path, cause },
+            _ if self.is_damage() => Error::Damaged { path, cause: self.to_string() },
             Self::NoSuchChannel(channel) => Error::NoSuchChannel { path, channel },
             Self::Refused(error) => error,
             Self::Sql(error) => Error::Storage { path, source: Arc::new(error) },

@@ -5,6 +5,7 @@
 
 mod change;
 mod channels;
+mod copy;
 mod dead;
 mod fault;
 mod files;
@@ -15,6 +16,7 @@ mod round;
 pub(crate) mod runs;
 mod segments;
 mod space;
+mod verify;
 mod writer;
 
 use std::fs::File;
@@ -27,6 +29,7 @@ use rusqlite::Connection;
 pub(crate) use change::{Change, Note, Spill};
 pub use channels::Kind;
 pub(crate) use channels::{ChannelKey, ChannelRow, Settings};
+pub use copy::Salvaged;
 pub use dead::DeadLetter;
 pub(crate) use fault::{Fallible, Fault};
 pub(crate) use files::Lock;
@@ -34,6 +37,7 @@ pub(crate) use open::OpenOptions;
 pub(crate) use progress::{Attempts, Progress, Seal};
 pub(crate) use round::{Round, Touched};
 pub(crate) use segments::Loaded;
+pub use verify::Verified;
 pub(crate) use writer::Writer;
 
 use crate::error::{Error, Result};

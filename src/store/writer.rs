@@ -206,6 +206,11 @@ impl Writer {
         Ok(())
     }
 
+    /// For a store that nobody else has open. Closing would do the same, but hide a failure.
+    pub(super) fn checkpoint_whole(&mut self, database: &Database) -> Result<()> {
+        self.checkpoint().map(drop).map_err(|fault| database.explain(fault))
+    }
+
     /// Returns the WAL's length in pages if a reader kept it from being copied whole.
     fn checkpoint(&mut self) -> Fallible<Option<u64>> {
         let pragma = "PRAGMA wal_checkpoint(PASSIVE)";

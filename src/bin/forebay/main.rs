@@ -1,5 +1,6 @@
 //! The `forebay` command. Data goes to stdout, and everything else to stderr.
 
+mod backup;
 mod dead;
 mod failure;
 mod log;
@@ -9,10 +10,12 @@ mod progress;
 mod purge;
 mod put;
 mod run;
+mod salvage;
 mod signals;
 mod stats;
 mod take;
 mod units;
+mod verify;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -45,6 +48,9 @@ enum Command {
     Take(take::Args),
     Stats(stats::Args),
     Peek(peek::Args),
+    Verify(verify::Args),
+    Salvage(salvage::Args),
+    Backup(backup::Args),
     Purge(purge::Args),
     #[command(subcommand)]
     Dead(dead::Command),
@@ -59,6 +65,9 @@ fn main() -> ExitCode {
         Command::Take(args) => take::run(&args),
         Command::Stats(args) => stats::run(&args),
         Command::Peek(args) => peek::run(&args),
+        Command::Verify(args) => verify::run(&args),
+        Command::Salvage(args) => salvage::run(&args),
+        Command::Backup(args) => backup::run(&args),
         Command::Purge(args) => purge::run(&args),
         Command::Dead(command) => dead::run(&command),
     })

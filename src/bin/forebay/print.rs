@@ -53,3 +53,28 @@ impl Printer {
 pub fn record(body: &[u8]) -> Option<RecordRef<'_>> {
     RecordRef::parse(body).ok().filter(|record| record.iter().all(|column| column.is_ok()))
 }
+
+/// Prints a report, as `json` if that is given. It fails if there are `problems`.
+pub fn report(
+    json: Option<&impl serde::Serialize>,
+    headline: &str,
+    problems: &[String],
+) -> Outcome {
+    let mut printer = Printer::new();
+    match json {
+        Some(json) => printer
+            .line(&serde_json::to_vec(json).map_err(|error| Failure::new(error.to_string()))?)?,
+        None => problems
+            .iter()
+            .map(String::as_str)
+            .chain([headline])
+            .try_for_each(|line| printer.line(line.as_bytes()))?,
+    }
+    printer.flush()?;
+    match problems.len() {
+        0 => Ok(()),
+        count => {
+            Err(Failure::new(format!("{} found", crate::units::counted(count as u64, "problem"))))
+        }
+    }
+}

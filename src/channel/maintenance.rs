@@ -1,0 +1,36 @@
+//! Checking and copying a store. All of it is safe while the store is in use.
+
+use std::path::Path;
+
+use super::Store;
+use crate::error::Result;
+use crate::store::{Salvaged, Verified};
+
+impl Store {
+    /// Reads the whole store, as of one moment, and checks its pages, checksums and counters.
+    /// It changes nothing.
+    ///
+    /// # Errors
+    /// If it cannot even list the channels. Other damage is in [`Verified::problems`].
+    pub fn verify(&self) -> Result<Verified> {
+        self.database().read_at_length(|reader| reader.verify())
+    }
+
+    /// Writes a consistent copy of what is on disk to a new file.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`](crate::Error::Invalid) if `to` exists. A failed copy leaves no file.
+    pub fn backup(&self, to: impl AsRef<Path>) -> Result<()> {
+        self.database().backup(to.as_ref())
+    }
+
+    /// Copies every readable event, dead letter, checkpoint and seal into a new store, with the same
+    /// ids, and reports the rest. A job's run is not copied, since it could not resume with rows
+    /// missing.
+    ///
+    /// # Errors
+    /// As [`backup`](Self::backup), or if the channels cannot be listed.
+    pub fn salvage(&self, to: impl AsRef<Path>) -> Result<Salvaged> {
+        self.database().salvage(to.as_ref())
+    }
+}

@@ -1,0 +1,97 @@
+//! Channels through the public API.
+#![allow(clippy::unwrap_used, missing_docs)]
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod asynchronous;
+mod conformance;
+mod dead_letters;
+mod durable;
+mod exchanger;
+mod model;
+mod spillable;
+mod threads;
+mod typed;
+mod views;
+
+use std::path::PathBuf;
+
+use forebay::{Channel, ChannelBuilder, Kind, Store};
+
+/// Somewhere to open channels of one kind.
+pub struct Rig {
+    pub kind: Kind,
+    /// For a spillable channel: so little memory that nearly everything goes through the disk.
+    is_cramped: bool,
+    folder: tempfile::TempDir,
+}
+
+impl Rig {
+    pub fn new(kind: Kind, is_cramped: bool) -> Self {
+        Self { kind, is_cramped, folder: tempfile::tempdir().unwrap() }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("queue.db")
+    }
+
+    pub fn store(&self) -> Store {
+        Store::open(self.path()).unwrap()
+    }
+
+    pub fn channel(&self) -> Channel {
+        self.open(Channel::builder())
+    }
+
+    pub fn open(&self, builder: ChannelBuilder) -> Channel {
+        match self.kind {
+            Kind::Memory => builder.memory(),
+            Kind::Durable => builder.durable(&self.store(), "events"),
+            Kind::Spillable if self.is_cramped => {
+                builder.memory_events(2).spillable(&self.store(), "events")
+            }
+            Kind::Spillable => builder.spillable(&self.store(), "events"),
+        }
+        .unwrap()
+    }
+
+    /// Closes and opens again; a memory channel, which would not survive that, is kept.
+    pub fn reopen(&self, channel: Channel) -> Channel {
+        if self.kind == Kind::Memory {
+            return channel;
+        }
+        drop(channel);
+        self.store().channel("events").unwrap()
+    }
+}
+
+/// Makes a test of each `fn(&Rig)` for every kind of channel.
+#[macro_export]
+macro_rules! for_every_kind {
+    ($($test:ident),* $(,)?) => {
+        $crate::for_every_kind!(@kind memory, Memory, false, $($test),*);
+        $crate::for_every_kind!(@kind durable, Durable, false, $($test),*);
+        $crate::for_every_kind!(@kind spillable, Spillable, false, $($test),*);
+        $crate::for_every_kind!(@kind spilling, Spillable, true, $($test),*);
+    };
+    (@kind $module:ident, $kind:ident, $is_cramped:expr, $($test:ident),*) => {
+        mod $module {$(
+            #[test]
+            fn $test() {
+                super::$test(&$crate::Rig::new(forebay::Kind::$kind, $is_cramped));
+            }
+        )*}
+    };
+}
+
+/// Waits until a producer is blocked on `channel`: only then does its waiting time grow.
+pub fn until_a_producer_waits(channel: &Channel) {
+    let before = channel.stats().unwrap().producer_wait;
+    common::eventually("a producer waits", || channel.stats().unwrap().producer_wait > before);
+}
+
+pub fn until_a_consumer_waits(channel: &Channel) {
+    let before = channel.stats().unwrap().consumer_wait;
+    common::eventually("a consumer waits", || channel.stats().unwrap().consumer_wait > before);
+}
