@@ -41,6 +41,7 @@ pub mod connector;
 mod error;
 mod event;
 mod exchange;
+pub mod flush;
 #[cfg(feature = "job")]
 pub mod job;
 mod pace;

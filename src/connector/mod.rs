@@ -9,8 +9,9 @@
 //! [`Writer::plan`] returned is stored, so it must hold no secret. After a restart each side gets
 //! it back, with the last position that it committed, and must go on from exactly there.
 
-mod columns;
 mod control;
+#[cfg(feature = "doris")]
+mod doris;
 mod error;
 mod file;
 mod input;
@@ -18,8 +19,8 @@ mod output;
 mod params;
 mod registry;
 mod reject;
-mod stream;
-mod text;
+#[cfg(feature = "sql")]
+mod sql;
 
 pub(crate) use control::{Rates, Shared, Stop, Throttle};
 pub use error::{JobError, Result};
@@ -46,6 +47,37 @@ pub struct Slice {
     /// The names of its columns, if the source has them.
     #[serde(skip)]
     pub columns: Vec<String>,
+    /// The types of its columns, if the source has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub types: Vec<DataType>,
+}
+
+/// What a column of a source holds, for writers that must declare their columns. Any value may
+/// also be NULL.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DataType {
+    /// Text.
+    Text,
+    /// True or false.
+    Bool,
+    /// Integers that fit 64 bits.
+    Long,
+    /// Binary floating point.
+    Double,
+    /// Exact numbers, with their precision and scale if those are fixed.
+    Decimal(Option<(u32, u32)>),
+    /// Binary data.
+    Bytes,
+    /// Calendar days.
+    Date,
+    /// Times of day.
+    Time,
+    /// Dates and times with no zone.
+    Timestamp,
+    /// Points in time.
+    Instant,
 }
 
 /// The source of a job.

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::params::nearest;
-use super::{Params, Reader, Result, Writer, stream, text};
+use super::{Params, Reader, Result, Writer};
 use crate::record::Formats;
 
 /// What a connector is told of its job, beside its own `parameter` object.
@@ -24,10 +24,11 @@ pub struct Registry {
 impl Default for Registry {
     fn default() -> Self {
         let mut registry = Self { readers: BTreeMap::new(), writers: BTreeMap::new() };
-        registry.add_reader("streamreader", stream::StreamReader::new);
-        registry.add_writer("streamwriter", stream::StreamWriter::new);
-        registry.add_reader("txtfilereader", text::TextReader::new);
-        registry.add_writer("txtfilewriter", text::TextWriter::new);
+        super::file::register(&mut registry);
+        #[cfg(feature = "sql")]
+        super::sql::register(&mut registry);
+        #[cfg(feature = "doris")]
+        super::doris::register(&mut registry);
         registry
     }
 }

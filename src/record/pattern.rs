@@ -242,11 +242,12 @@ impl DatePattern {
                     }
                 }
                 (b'S', _) => {
-                    let digits = if keep_fraction && nanos % 10u32.pow(9 - count as u32) != 0 {
-                        9
-                    } else {
-                        count
-                    };
+                    let digits =
+                        if keep_fraction && !nanos.is_multiple_of(10u32.pow(9 - count as u32)) {
+                            9
+                        } else {
+                            count
+                        };
                     write_padded(out, (nanos / 10u32.pow(9 - digits as u32)).into(), digits);
                 }
                 (b'X', _) if offset == Offset::UTC => out.push(b'Z'),
@@ -268,8 +269,10 @@ pub(super) fn write_year(out: &mut Vec<u8>, year: i16) {
 #[inline]
 pub(super) fn write_fraction(out: &mut Vec<u8>, nanos: u32) {
     if nanos != 0 {
-        let digits =
-            [3, 6].into_iter().find(|digits| nanos % 10u32.pow(9 - digits) == 0).unwrap_or(9);
+        let digits = [3, 6]
+            .into_iter()
+            .find(|digits| nanos.is_multiple_of(10u32.pow(9 - digits)))
+            .unwrap_or(9);
         out.push(b'.');
         write_padded(out, (nanos / 10u32.pow(9 - digits)).into(), digits as usize);
     }

@@ -18,7 +18,10 @@ const SHRINK_EVERY: Duration = Duration::from_secs(1);
 
 impl Committer {
     pub(super) fn keep(&self) {
-        if let Err(error) = self.surviving_panics(|| Ok(self.keep_until_stopped())) {
+        if let Err(error) = self.surviving_panics(|| {
+            self.keep_until_stopped();
+            Ok(())
+        }) {
             self.stop(&error);
         }
     }

@@ -17,8 +17,10 @@ pub(crate) struct Session {
     pub committer: Arc<Committer>,
     keeper: Option<JoinHandle<()>>,
     /// Each open channel, with how often it was opened. Held while one opens or closes.
-    open: Mutex<HashMap<Arc<str>, (Arc<Queue>, usize)>>,
+    open: Mutex<HashMap<Arc<str>, Counted>>,
 }
+
+type Counted = (Arc<Queue>, usize);
 
 /// Keeps one channel, and its store, open.
 pub(crate) struct Opening {

@@ -40,8 +40,14 @@ impl Queue {
         }
         let wait_for_disk = terms.wait_for_disk;
         waiter.chore(state, move |queue| match queue.spill(through, true) {
-            Err(Error::Full | Error::TooLarge { .. }) => Ok(queue.stall()),
-            Err(Error::DiskFull { .. }) if wait_for_disk => Ok(queue.stall()),
+            Err(Error::Full | Error::TooLarge { .. }) => {
+                let _: () = queue.stall();
+                Ok(())
+            }
+            Err(Error::DiskFull { .. }) if wait_for_disk => {
+                let _: () = queue.stall();
+                Ok(())
+            }
             spilled => spilled,
         })
     }

@@ -3,7 +3,7 @@ use std::ops::RangeInclusive;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
-use crate::connector::columns::{column_type, constant};
+use crate::connector::file::columns::{column_type, constant};
 use crate::connector::{Context, Output, Params, Reader, Result, Slice};
 use crate::record::{Column, ColumnType, Formats, MAX_RECORD_BYTES, Record, RecordError};
 

@@ -10,7 +10,7 @@ pub(super) use encoder::{Encoder, Quoting};
 pub(super) use reader::TextReader;
 pub(super) use writer::{TextWriter, write_lines, write_to_file};
 
-use super::{Params, Result};
+use crate::connector::{Params, Result};
 
 /// A delimiter. `\t` and `\u0001` may be spelled out, since jobs are often generated with their
 /// backslashes doubled.

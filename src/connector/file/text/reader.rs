@@ -3,7 +3,7 @@ use std::path::Path;
 use super::layout::{Layout, Preamble, file_error};
 use super::rows::{Dialect, Position, Row};
 use super::{delimiter, require_plain_utf8};
-use crate::connector::columns::{column_type, constant};
+use crate::connector::file::columns::{column_type, constant};
 use crate::connector::file::{find_files, fingerprint};
 use crate::connector::{Context, JobError, Output, Params, Reader, Reject, Result, Slice};
 use crate::record::{Column, ColumnType, DatePattern, Formats, Record, RecordError};

@@ -4,7 +4,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::connector::file::Destination;
-use crate::connector::text::{Encoder, Quoting, delimiter, write_lines, write_to_file};
+use crate::connector::file::text::{Encoder, Quoting, delimiter, write_lines, write_to_file};
 use crate::connector::{Context, Input, JobError, Params, Result, Slice, Writer};
 
 /// Prints rows, unquoted, or with `path` and `fileName` puts them in that one file.

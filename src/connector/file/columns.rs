@@ -1,6 +1,6 @@
 //! The entries of a reader's `column` list.
 
-use super::{Params, Result};
+use crate::connector::{Params, Result};
 use crate::record::{ColumnType, DatePattern, Formats, Record};
 
 /// An entry's `type`, which is text by default.

@@ -1,0 +1,3 @@
+//! Doris and StarRocks.
+
+pub(super) fn register(_registry: &mut super::Registry) {}
