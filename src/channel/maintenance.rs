@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Store;
 use crate::error::Result;
-use crate::store::{Salvaged, Verified};
+use crate::store::{Database, Salvaged, Verified};
 
 impl Store {
     /// Reads the whole store, as of one moment, and checks its pages, checksums and counters.
@@ -26,11 +26,11 @@ impl Store {
 
     /// Copies every readable event, dead letter, checkpoint and seal into a new store, with the same
     /// ids, and reports the rest. A job's run is not copied, since it could not resume with rows
-    /// missing.
+    /// missing. `from` is not changed, and may be too damaged to open.
     ///
     /// # Errors
     /// As [`backup`](Self::backup), or if the channels cannot be listed.
-    pub fn salvage(&self, to: impl AsRef<Path>) -> Result<Salvaged> {
-        self.database().salvage(to.as_ref())
+    pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvaged> {
+        Database::salvage(from.as_ref(), to.as_ref())
     }
 }

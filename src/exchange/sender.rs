@@ -20,6 +20,8 @@ pub struct RecordSender {
     channel: Channel,
     flush_at: Tally,
     largest_record: u64,
+    /// A job reports its own failure, and reads again what was not committed.
+    warns_of_loss: bool,
 }
 
 struct Shared {
@@ -67,7 +69,14 @@ impl RecordSender {
             .spawn(move || timed.flush_by_age());
         let timer =
             timer.map_err(|error| Error::invalid(format!("cannot start a thread: {error}")))?;
-        Ok(Self { shared, timer: Some(timer), channel, flush_at, largest_record: room.bytes })
+        Ok(Self {
+            shared,
+            timer: Some(timer),
+            channel,
+            flush_at,
+            largest_record: room.bytes,
+            warns_of_loss: true,
+        })
     }
 
     /// Buffers a record, first waiting for room if the buffer is full.
@@ -109,6 +118,7 @@ impl RecordSender {
 
     #[cfg(feature = "job")]
     pub(crate) fn wait_for_disk(&mut self) {
+        self.warns_of_loss = false;
         lock(&self.shared.buffer).transaction.wait_for_disk();
     }
 
@@ -195,6 +205,7 @@ impl Drop for RecordSender {
         match buffer.commit(Transaction::try_commit) {
             // Whoever closed the channel has chosen to stop here.
             Ok(()) | Err(Error::Closed) => {}
+            Err(_) if !self.warns_of_loss => {}
             Err(error) => {
                 let records = buffer.transaction.size().events;
                 tracing::warn!(channel = self.channel.name(), %error, "a sender was dropped with {records} records not committed");

@@ -35,7 +35,7 @@ pub struct Salvaged {
 
 impl Database {
     pub fn backup(&self, to: &Path) -> Result<()> {
-        self.make_copy(to, |draft| {
+        Self::make_copy(&self.path, to, |draft| {
             self.read_at_length(|reader| {
                 let mut copy = rusqlite::Connection::open(draft)?;
                 // Nobody else knows of the draft, and it is synced once at the end.
@@ -49,21 +49,20 @@ impl Database {
         })
     }
 
-    pub fn salvage(&self, to: &Path) -> Result<Salvaged> {
-        self.make_copy(to, |draft| {
+    pub fn salvage(from: &Path, to: &Path) -> Result<Salvaged> {
+        Self::make_copy(from, to, |draft| {
             let copy = Self::open(draft, &OpenOptions::default())?;
             let mut salvage = Salvage { copy: &copy, report: Salvaged::default() };
-            let copied = self.read_at_length(|reader| {
+            super::open::read_remains(from, |reader| {
                 reader.channels()?.iter().try_for_each(|row| salvage.channel(reader, row))
-            });
-            let folded = copied.and_then(|()| copy.writer().checkpoint_whole(&copy));
-            folded.map(|()| salvage.report)
+            })?;
+            copy.writer().checkpoint_whole(&copy).map(|()| salvage.report)
         })
     }
 
     /// Has `fill` write a file in a private folder, then gives it its name. So the copy appears
     /// whole and synced, or not at all, and never replaces anything.
-    fn make_copy<T>(&self, to: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+    fn make_copy<T>(from: &Path, to: &Path, fill: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
         let failed = |error: io::Error| Fault::from(error).explain(to);
         if to.symlink_metadata().is_ok() || with_suffix(to, "-wal").exists() {
             return Err(Error::invalid(format!(
@@ -84,7 +83,7 @@ impl Database {
             other => other,
         })?;
         let publish = || {
-            fs::set_permissions(&draft, fs::metadata(&self.path)?.permissions())?;
+            fs::set_permissions(&draft, fs::metadata(from)?.permissions())?;
             File::open(&draft)?.sync_all()?;
             fs::rename(&draft, &target)?;
             File::open(folder)?.sync_all()

@@ -30,10 +30,10 @@ impl Fault {
 
     pub fn is_disk_full(&self) -> bool {
         match self {
-            Self::Sql(error) => error.sqlite_error().is_some_and(|error| {
-                error.code == ErrorCode::DiskFull
-                    || error.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE
-            }),
+            Self::Sql(_) => {
+                self.code() == Some(ErrorCode::DiskFull)
+                    || self.extended_code() == Some(ffi::SQLITE_IOERR_SHMSIZE)
+            }
             Self::Io(error) => {
                 matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
             }
@@ -49,6 +49,7 @@ impl Fault {
             Self::Damaged(_)
                 | Self::Sql(IntegralValueOutOfRange(..) | InvalidColumnType(..) | Utf8Error(..))
         ) || self.code() == Some(ErrorCode::DatabaseCorrupt)
+            || self.extended_code() == Some(ffi::SQLITE_IOERR_SHORT_READ)
     }
 
     pub fn is_busy(&self) -> bool {
@@ -58,6 +59,13 @@ impl Fault {
     pub fn code(&self) -> Option<ErrorCode> {
         match self {
             Self::Sql(error) => error.sqlite_error_code(),
+            _ => None,
+        }
+    }
+
+    fn extended_code(&self) -> Option<i32> {
+        match self {
+            Self::Sql(error) => Some(error.sqlite_error()?.extended_code.get()),
             _ => None,
         }
     }

@@ -47,7 +47,10 @@ impl SideFiles {
 
     fn open(&self, name: &str) -> io::Result<File> {
         let searchable = self.mode | (self.mode & 0o444) >> 2;
-        fs::DirBuilder::new().recursive(true).mode(searchable).create(&self.folder)?;
+        match fs::DirBuilder::new().mode(searchable).create(&self.folder) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
         let path = self.folder.join(name);
         File::options().write(true).create(true).truncate(false).mode(self.mode).open(path)
     }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
 
@@ -22,6 +22,9 @@ const FORMAT_VERSION: i32 = 1;
 /// Earlier versions can corrupt a WAL database that several connections write or checkpoint.
 const MIN_SQLITE: i32 = 3_051_003;
 const OPEN_PATIENCE: Duration = Duration::from_secs(30);
+
+const CUT_SHORT: &str =
+    "it was cut short, or its schema is damaged; `forebay salvage` copies what is readable";
 
 const SCHEMA: [&str; 3] = [
     include_str!("../../schema/tables.sql"),
@@ -80,22 +83,18 @@ impl Database {
                 Error::invalid(format!("SQLite {found} is too old: 3.51.3 is needed")).into()
             );
         }
-        ensure_file(path, options)?;
-        // SQLite names the WAL after the real file, not after a symbolic link to it.
-        let real = fs::canonicalize(path)?;
-        let flags = OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let mut sql =
-            Connection::open_with_flags(&real, flags | OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-
-        // Until the file is known to be ours, closing must not fold its WAL into it.
-        sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        let (mut sql, real) = connect(path, options)?;
         let is_new = is_blank(&sql, path)?;
+        if !is_new && is_cut_short(&sql, path)? {
+            return Err(not_a_store(path, CUT_SHORT));
+        }
         if is_new && !options.create {
             return Err(not_a_store(path, "it is empty"));
         }
         sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         configure(&sql, is_new)?;
-        if is_new {
+        // Looking again also makes SQLite open the WAL, if the mode has only now been set.
+        if is_blank(&sql, path)? {
             create_schema(&mut sql, path)?;
         }
 
@@ -107,7 +106,7 @@ impl Database {
         File::open(real.parent().unwrap_or(&real))?.sync_all()?;
 
         let manager = SqliteConnectionManager::file(&real)
-            .with_flags(flags | OpenFlags::SQLITE_OPEN_READ_ONLY)
+            .with_flags(OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_READ_ONLY)
             .with_init(|sql| {
                 sql.execute_batch("PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY")
             });
@@ -129,6 +128,35 @@ impl Database {
             temporary: None,
         })
     }
+}
+
+/// Runs `read` on a store that may be too damaged to open, without changing it.
+pub(super) fn read_remains<T>(
+    path: &Path,
+    read: impl FnOnce(&Reader<'_>) -> Fallible<T>,
+) -> Result<T> {
+    let attempt = || {
+        let (sql, _) = connect(path, &OpenOptions { create: false, ..OpenOptions::default() })?;
+        // The first is how SQLite is told to accept a file that is shorter than its header says.
+        sql.execute_batch("PRAGMA writable_schema = ON; PRAGMA query_only = ON; BEGIN")?;
+        if is_blank(&sql, path)? {
+            return Err(not_a_store(path, "it is empty"));
+        }
+        read(&Reader { sql: &sql })
+    };
+    attempt().map_err(|fault| fault.explain(path))
+}
+
+/// Also returns the real path, since SQLite names the WAL after that and not after a symbolic link.
+fn connect(path: &Path, options: &OpenOptions) -> Fallible<(Connection, PathBuf)> {
+    ensure_file(path, options)?;
+    let real = fs::canonicalize(path)?;
+    let flags = OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_READ_WRITE;
+    let sql = Connection::open_with_flags(&real, flags)?;
+    // Until the file is known to be ours, closing must not fold a WAL that we found into it.
+    let has_wal = with_suffix(&real, "-wal").exists();
+    sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_wal)?;
+    Ok((sql, real))
 }
 
 /// Creates the file ourselves, since SQLite would make it readable by everyone.
@@ -162,9 +190,6 @@ fn is_blank(sql: &Connection, path: &Path) -> Fallible<bool> {
                  FROM pragma_application_id, pragma_user_version";
     let header = sql.query_row(query, [], |row| <(i32, i32, i64)>::try_from(row));
     let reason = match header.map_err(Fault::from) {
-        Ok((APPLICATION_ID, FORMAT_VERSION, _)) if is_cut_short(sql, path)? => {
-            "it ends in the middle of a page, so it was cut short".to_owned()
-        }
         Ok((APPLICATION_ID, FORMAT_VERSION, _)) => return Ok(false),
         Ok((0, 0, 0)) => return Ok(true),
         Ok((APPLICATION_ID, version, _)) => {
@@ -175,9 +200,7 @@ fn is_blank(sql: &Connection, path: &Path) -> Fallible<bool> {
         Ok(_) => "it is another program's SQLite database".to_owned(),
         Err(fault) => match fault.code() {
             Some(ErrorCode::NotADatabase) => "it is not a SQLite database".to_owned(),
-            Some(ErrorCode::DatabaseCorrupt) => {
-                "it was cut short, or its schema is damaged".to_owned()
-            }
+            Some(ErrorCode::DatabaseCorrupt) => CUT_SHORT.to_owned(),
             _ => return Err(fault),
         },
     };
@@ -198,8 +221,10 @@ fn configure(sql: &Connection, is_new: bool) -> Fallible<()> {
         // Both are silently ignored once the journal mode is set.
         sql.execute_batch("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL")?;
     }
-    let mode: String = Reader { sql }.value("PRAGMA journal_mode = WAL")?;
-    if mode != "wal" {
+    // Read to its end, since the change is committed, and can fail, only after its row.
+    let modes =
+        Reader { sql }.all("PRAGMA journal_mode = WAL", [], |row| Ok(row.get::<_, String>(0)?))?;
+    if modes != ["wal"] {
         return Err(io::Error::other("the file system does not support SQLite's WAL mode").into());
     }
     // NORMAL, because we sync the WAL ourselves before a put returns.

@@ -162,25 +162,29 @@ impl Reader<'_> {
              FROM segments WHERE key BETWEEN ? AND ? ORDER BY key",
         )?;
         let mut rows = statement.query([channel.at(ids.start), channel.all()[1]])?;
-        let unreadable = |end: u64, cause: &str| {
-            let ids = ids.start..end.min(ids.end);
-            Ok(vec![Loaded::Unreadable { ids, cause: cause.to_owned() }])
-        };
         let (mut found, mut bytes) = (Vec::new(), 0);
+        let (mut unreadable_end, mut damage) = (ids.end, None);
         while let Some(row) = rows.next()? {
-            let key: u64 = row.get(0)?;
+            let key = number(row, 0).unwrap_or_default();
             let placed = match self.decode(key, row) {
-                Ok(placed) if found.is_empty() && placed.first_id > ids.start => {
-                    return unreadable(placed.first_id, "their segment is missing");
-                }
-                Ok(placed) if placed.first_id >= ids.end => break,
-                Ok(placed) => placed,
-                Err(Fault::Damaged(cause)) if found.is_empty() => {
-                    return unreadable(id_of(key) + 1, &cause);
+                // The damage may be to its key, so let the next row bound what is lost.
+                Err(Fault::Damaged(cause)) if found.is_empty() && damage.is_none() => {
+                    if id_of(key) >= ids.start {
+                        unreadable_end = unreadable_end.min(id_of(key) + 1);
+                    }
+                    damage = Some(cause);
+                    continue;
                 }
                 Err(Fault::Damaged(_)) => break,
-                Err(fault) => return Err(fault),
+                decoded => decoded?,
             };
+            if placed.ids().end <= ids.start {
+                continue;
+            }
+            if placed.first_id >= ids.end || (found.is_empty() && placed.first_id > ids.start) {
+                unreadable_end = unreadable_end.min(placed.first_id);
+                break;
+            }
             bytes += placed.segment.footprint().bytes;
             let is_last = bytes >= enough || placed.ids().end >= ids.end;
             found.push(Loaded::Sound(placed));
@@ -189,7 +193,8 @@ impl Reader<'_> {
             }
         }
         if found.is_empty() {
-            return unreadable(ids.end, "their segment is missing");
+            let cause = damage.unwrap_or_else(|| "their segment is missing".to_owned());
+            found.push(Loaded::Unreadable { ids: ids.start..unreadable_end, cause });
         }
         Ok(found)
     }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode};
 
 use super::files::{SideFiles, allocate};
@@ -243,5 +244,16 @@ impl Writer {
         self.round(database, |round| round.release_pages(step))?;
         self.checkpoint_now(database)?;
         Ok(surplus > step)
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        // Closing deletes the WAL, and on a disk this full the next process might never get that
+        // space back.
+        if self.side_files.hold_ballast().is_err() {
+            let _ = self.checkpoint();
+            let _ = self.sql.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+        }
     }
 }

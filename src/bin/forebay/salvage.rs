@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let done = crate::open_existing(&args.store)?.salvage(&args.to)?;
+    let done = forebay::Store::salvage(&args.store, &args.to)?;
     let (events, letters) =
         (counted(done.copied.events, "event"), counted(done.dead_letters, "dead letter"));
     let headline = format!(

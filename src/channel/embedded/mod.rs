@@ -17,6 +17,7 @@ mod shelf;
 mod spill;
 mod state;
 mod waiting;
+mod writing;
 
 use std::any::Any;
 use std::ops::RangeInclusive;

@@ -1,0 +1,6 @@
+//! Records, the row format and conversions.
+#![allow(clippy::unwrap_used, missing_docs)]
+
+mod conversions;
+mod dates;
+mod rows;
