@@ -79,7 +79,7 @@ fn after_a_receipt_fails_for_space_there_is_no_gap() {
     let channel = Store::open(disk.root().join("q.db")).unwrap().channel("events").unwrap();
     let mut tx = channel.begin();
     // A small event would still fit after a large one has not.
-    let body = |n: usize| if n % 2 == 0 { body(n).repeat(30) } else { n.to_string() };
+    let body = |n: usize| if n.is_multiple_of(2) { body(n).repeat(30) } else { n.to_string() };
     let offered = (0..).position(|n| tx.put(body(n)).is_ok() && tx.submit().is_err()).unwrap() + 1;
     let returned: Vec<_> =
         tx.rollback().into_iter().map(|event| String::from_utf8(event.body).unwrap()).collect();

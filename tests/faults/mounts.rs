@@ -27,12 +27,8 @@ fn or_skip(mounted: Result<(), String>) -> Option<()> {
             assert!(std::env::var_os("FOREBAY_TEST_MOUNTS").is_none(), "cannot mount: {why}");
             // Straight to stderr, which the test harness would otherwise hide.
             let test = std::thread::current().name().unwrap_or_default().to_owned();
-            writeln!(
-                std::io::stderr(),
-                "SKIPPED {test}: it needs the right to mount ({})",
-                why.trim()
-            )
-            .unwrap();
+            let line = format!("SKIPPED {test}: it needs the right to mount ({})\n", why.trim());
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
         })
         .ok()
 }

@@ -15,7 +15,7 @@ const BACKLOG: u64 = 12;
 
 pub fn event(id: u64) -> Event {
     let mut random = fastrand::Rng::with_seed(id);
-    let mut body = vec![0; if id % 11 == 0 { 20_000 } else { random.usize(..300) }];
+    let mut body = vec![0; if id.is_multiple_of(11) { 20_000 } else { random.usize(..300) }];
     random.fill(&mut body);
     Event::new(body).header("id", id.to_string())
 }
