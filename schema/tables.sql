@@ -142,7 +142,8 @@ CREATE TABLE job_run (
     run_id     TEXT,             -- the operator's name for the run
     stage      TEXT NOT NULL,    -- 'planned', 'running', 'delivered' or 'finished'
     started_at INTEGER NOT NULL,
-    identity   TEXT NOT NULL     -- JSON: what must not change on resume; holds no secret
+    identity   TEXT NOT NULL,    -- JSON: what must not change on resume; holds no secret
+    watermarks TEXT NOT NULL     -- JSON: where incremental sources start, and end once it is finished
 );
 CREATE TABLE job_tasks (
     id       INTEGER PRIMARY KEY,
@@ -154,5 +155,6 @@ CREATE TABLE job_tasks (
     done     INTEGER NOT NULL DEFAULT 0,
     events   INTEGER NOT NULL DEFAULT 0, -- rows that crossed the channel, once done
     bytes    INTEGER NOT NULL DEFAULT 0,
+    filtered INTEGER NOT NULL DEFAULT 0, -- rows that transformers left out, once done
     position BLOB                        -- the writer's last checkpoint, once done
 );

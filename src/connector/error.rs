@@ -16,6 +16,10 @@ pub enum JobError {
     /// A source or a target failed.
     #[error("{0}")]
     Failed(String),
+    /// A source or a target failed in a way that may pass, and trying again can neither lose nor
+    /// repeat a row.
+    #[error("{0}")]
+    Unavailable(String),
     /// A bad row, beyond what the job's `errorLimit` allows.
     #[error("{reject}{}", match .allowed {
         0 => " (set job.setting.errorLimit to put bad rows in a rejects file and go on)".to_owned(),

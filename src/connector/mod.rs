@@ -8,6 +8,10 @@
 //! In persistent mode the process can die at any moment. What [`Reader::split`] and
 //! [`Writer::plan`] returned is stored, so it must hold no secret. After a restart each side gets
 //! it back, with the last position that it committed, and must go on from exactly there.
+//!
+//! # Retrying
+//! When [`Reader::read`] or [`Writer::write`] returns [`JobError::Unavailable`], it is called again
+//! after a pause, in any mode. No other error is retried.
 
 mod control;
 #[cfg(feature = "doris")]
@@ -21,18 +25,25 @@ mod registry;
 mod reject;
 #[cfg(feature = "sql")]
 mod sql;
+mod transform;
 
 pub(crate) use control::{Rates, Shared, Stop, Throttle};
 pub use error::{JobError, Result};
 pub use input::Input;
 pub use output::Output;
+pub(crate) use output::{Reading, filtered_so_far};
 pub use params::Params;
-pub(crate) use params::Visits;
-pub use registry::{Context, Registry};
+pub(crate) use params::{Visits, url_options};
+pub use registry::{Context, OnDoubt, Registry};
 pub use reject::Reject;
 pub(crate) use reject::{ErrorLimit, Rejects};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub(crate) use transform::Chain;
+pub use transform::{Transformed, Transformer};
+
+/// How far an incremental source has been read, under names that the reader chooses.
+pub type Watermarks = serde_json::Map<String, Value>;
 
 /// One task's share of the source.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -50,6 +61,23 @@ pub struct Slice {
     /// The types of its columns, if the source has them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub types: Vec<DataType>,
+    /// What becomes of it when its reader is cut short.
+    #[serde(default)]
+    pub resume: Resume,
+}
+
+/// How a slice is read on after an interruption.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Resume {
+    /// From [`Output::position`].
+    #[default]
+    ByPosition,
+    /// From its start. In persistent mode it is therefore queued whole before any row is delivered.
+    Staged,
+    /// It cannot be read twice, so a run that was cut short is not resumed.
+    Never,
 }
 
 /// What a column of a source holds, for writers that must declare their columns. Any value may
@@ -91,6 +119,36 @@ pub trait Reader: Send + Sync {
         Ok(Vec::new())
     }
 
+    /// The time zone of the source's server, for a job that names none.
+    ///
+    /// # Errors
+    /// If the source cannot be reached.
+    fn time_zone(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// Whether a new run reads only what is new since the last one.
+    fn is_incremental(&self) -> bool {
+        false
+    }
+
+    /// For an incremental source, where a new run is to end, given where the last one did. They are
+    /// stored, and count only once the run has finished.
+    ///
+    /// # Errors
+    /// If the source cannot be reached.
+    fn watermarks(&self, _last: &Watermarks) -> Result<Watermarks> {
+        Ok(Watermarks::new())
+    }
+
+    /// Gives an incremental source the two ends of this run, before it is split or read.
+    ///
+    /// # Errors
+    /// If they are not what [`watermarks`](Self::watermarks) returns.
+    fn limit_to(&mut self, _from: &Watermarks, _to: &Watermarks) -> Result<()> {
+        Ok(())
+    }
+
     /// Divides the source into one or more slices, of which `parallel` will be read at a time.
     ///
     /// # Errors
@@ -103,6 +161,9 @@ pub trait Reader: Send + Sync {
     /// Pass on those of `output`. Any error stops the job; rows already sent are kept in
     /// persistent mode.
     fn read(&self, slice: &Slice, output: &mut Output<'_>) -> Result<()>;
+
+    /// Lets go of what the slices shared, such as a snapshot, before the result is published.
+    fn release(&self) {}
 }
 
 /// The target of a job. Its methods are called in the order given here.
@@ -129,7 +190,7 @@ pub trait Writer: Send + Sync {
     ///
     /// # Errors
     /// Pass on those of `input`. Any error stops the job; uncommitted rows are delivered again
-    /// when it resumes.
+    /// when it resumes. After [`JobError::Unavailable`] they come again through the same `input`.
     fn write(&self, target: &Value, input: &mut Input<'_>) -> Result<Vec<u8>>;
 
     /// Makes the result visible, once every task is done. It gets each target with the position that

@@ -209,6 +209,15 @@ pub(crate) fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> O
     known.max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }
 
+/// The options in a URL's query, with their `%` escapes undone.
+pub(crate) fn url_options(url: &str) -> impl Iterator<Item = (&str, String)> {
+    let query = url.split_once('?').map_or("", |(_, query)| query);
+    query.split('&').filter(|option| !option.is_empty()).map(|option| {
+        let (key, value) = option.split_once('=').unwrap_or((option, ""));
+        (key, percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned())
+    })
+}
+
 fn join(path: &str, key: &str) -> String {
     if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
 }

@@ -1,29 +1,52 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use super::params::nearest;
-use super::{Params, Reader, Result, Writer};
+use super::{Params, Reader, Result, Transformer, Writer};
 use crate::record::Formats;
 
 /// What a connector is told of its job, beside its own `parameter` object.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Context {
-    /// The job's `common.column` settings.
+    /// The job's `common.column` settings, and its time zone.
     pub formats: Formats,
+    /// Whether the run can resume.
+    pub is_persistent: bool,
+    /// What the operator has decided about a batch whose fate the target cannot tell.
+    pub on_doubt: Option<OnDoubt>,
 }
 
-type Factory<T> = Box<dyn Fn(&Params<'_>, &Context) -> Result<Box<T>> + Send + Sync>;
+/// What to do with a batch that the target may or may not have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnDoubt {
+    /// Send it again, which may repeat its rows.
+    Resend,
+    /// Count it as delivered, which may lose its rows.
+    Skip,
+}
 
-/// The readers and writers that job files can name. The default has the built-in ones.
+type Factory<T> = Arc<dyn Fn(&Params<'_>, &Context) -> Result<Box<T>> + Send + Sync>;
+
+/// The readers, writers and transformers that job files can name. The default has the built-in ones.
+///
+/// Each is built once to check the job file, and again for every run, with that run's [`Context`].
+#[derive(Clone)]
 pub struct Registry {
     readers: BTreeMap<String, Factory<dyn Reader>>,
     writers: BTreeMap<String, Factory<dyn Writer>>,
+    transformers: BTreeMap<String, Factory<dyn Transformer>>,
 }
 
 impl Default for Registry {
     fn default() -> Self {
-        let mut registry = Self { readers: BTreeMap::new(), writers: BTreeMap::new() };
+        let mut registry = Self {
+            readers: BTreeMap::new(),
+            writers: BTreeMap::new(),
+            transformers: BTreeMap::new(),
+        };
+        super::transform::register(&mut registry);
         super::file::register(&mut registry);
         #[cfg(feature = "sql")]
         super::sql::register(&mut registry);
@@ -42,7 +65,7 @@ impl Registry {
     ) {
         self.readers.insert(
             name.to_lowercase(),
-            Box::new(move |params, context| Ok(Box::new(build(params, context)?))),
+            Arc::new(move |params, context| Ok(Box::new(build(params, context)?))),
         );
     }
 
@@ -54,8 +77,34 @@ impl Registry {
     ) {
         self.writers.insert(
             name.to_lowercase(),
-            Box::new(move |params, context| Ok(Box::new(build(params, context)?))),
+            Arc::new(move |params, context| Ok(Box::new(build(params, context)?))),
         );
+    }
+
+    /// Adds or replaces a transformer. `build` checks its parameters.
+    pub fn add_transformer<T: Transformer + 'static>(
+        &mut self,
+        name: &str,
+        build: impl Fn(&Params<'_>, &Context) -> Result<T> + Send + Sync + 'static,
+    ) {
+        self.transformers.insert(
+            name.to_lowercase(),
+            Arc::new(move |params, context| Ok(Box::new(build(params, context)?))),
+        );
+    }
+
+    pub(crate) fn transformer(
+        &self,
+        entry: &Params<'_>,
+        context: &Context,
+    ) -> Result<Box<dyn Transformer>> {
+        let name = entry.get("name");
+        if name.text()? == Some("dx_groovy") && !self.transformers.contains_key("dx_groovy") {
+            return Err(name.error(
+                "dx_groovy needs a JVM and is not supported; use SQL in the reader's `column`, or register a transformer in Rust",
+            ));
+        }
+        build(&self.transformers, entry, context)
     }
 
     pub(crate) fn reader(&self, entry: &Params<'_>, context: &Context) -> Result<Box<dyn Reader>> {
@@ -90,6 +139,7 @@ impl fmt::Debug for Registry {
         f.debug_struct("Registry")
             .field("readers", &self.readers.keys())
             .field("writers", &self.writers.keys())
+            .field("transformers", &self.transformers.keys())
             .finish()
     }
 }

@@ -110,6 +110,12 @@ impl Rejects {
         Ok(serde_json::to_string(&reject)?)
     }
 
+    /// Takes back rejects that were admitted and never kept.
+    pub fn forget(&self, side: &Side, count: u64) {
+        self.total.fetch_sub(count, SeqCst);
+        side.count.fetch_sub(count, SeqCst);
+    }
+
     /// The check of the whole run, before its result is published.
     pub fn check(&self, rows_read: u64) -> Result<()> {
         let rejected = self.total.load(SeqCst);

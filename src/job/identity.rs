@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Job;
+use super::pipeline::Pipeline;
 use super::syntax::{is_secret, leaves};
 use crate::connector::Result;
 
@@ -16,6 +16,26 @@ pub(super) type Digests = BTreeMap<String, u32>;
 pub(super) struct Identity {
     pub job: Digests,
     pub source: Digests,
+    /// Found once, since a server's own can change.
+    pub time_zone: String,
+}
+
+/// Keys that decide how rows travel, and not which go where.
+const TUNING: [&str; 10] = [
+    "loadUrl",
+    "onDoubt",
+    "batchSize",
+    "batchByteSize",
+    "maxBatchRows",
+    "maxBatchSize",
+    "flushInterval",
+    "flushQueueLength",
+    "maxRetries",
+    "fetchSize",
+];
+
+fn is_tuning(key: &str) -> bool {
+    TUNING.contains(&key) || key.ends_with("Timeout")
 }
 
 /// Everything that decides which rows go where. Speeds, limits, passwords and `loadUrl` do not.
@@ -24,7 +44,7 @@ pub(super) fn of_job(document: &Value) -> Digests {
     leaves("job.content".to_owned(), "content", &document["job"]["content"], &mut found);
     leaves("common".to_owned(), "common", &document["common"], &mut found);
     let counts = |(_, key, value): &(String, &str, &Value)| {
-        !is_secret(key) && *key != "loadUrl" && !value.is_null()
+        !is_secret(key) && !is_tuning(key) && !value.is_null()
     };
     let digest = |(path, _, value): (String, &str, &Value)| {
         (
@@ -37,9 +57,9 @@ pub(super) fn of_job(document: &Value) -> Digests {
     found.into_iter().filter(counts).map(digest).collect()
 }
 
-pub(super) fn of_sources(job: &Job) -> Result<Digests> {
+pub(super) fn of_sources(pipeline: &Pipeline) -> Result<Digests> {
     let mut digests = Digests::new();
-    for content in &job.contents {
+    for content in &pipeline.contents {
         digests.extend(
             content.reader.fingerprint()?.into_iter().map(|(name, facts)| (name, digest(&facts))),
         );
@@ -74,7 +94,10 @@ fn without_password(text: &str) -> String {
     let (login, host) = address.rsplit_once('@').unwrap_or(("", address));
     let options: Vec<&str> = query
         .split('&')
-        .filter(|option| !is_secret(option.split('=').next().unwrap_or_default()))
+        .filter(|option| {
+            let key = option.split('=').next().unwrap_or_default();
+            !is_secret(key) && !is_tuning(key)
+        })
         .collect();
     format!(
         "{scheme}://{}@{host}?{}",

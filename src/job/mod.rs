@@ -15,37 +15,36 @@
 
 mod identity;
 mod monitor;
+mod pipeline;
 mod plan;
+mod retry;
 mod run;
 mod settings;
 mod syntax;
 mod task;
 mod variables;
+mod zone;
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 pub use monitor::{Monitor, Summary};
+use pipeline::Pipeline;
 pub use run::{Run, Start};
 use settings::Settings;
 pub use variables::Variables;
 
 pub use crate::connector::JobError;
-use crate::connector::{Context, Params, Reader, Registry, Result, Slice, Visits, Writer};
+use crate::connector::{Context, OnDoubt, Params, Registry, Result, Slice, Visits};
 
 /// A job file that has been checked and can be run.
 pub struct Job {
     settings: Settings,
-    contents: Vec<Content>,
+    document: serde_json::Value,
+    registry: Registry,
     identity: identity::Digests,
     warnings: Vec<String>,
-}
-
-/// One entry of `job.content`.
-struct Content {
-    reader: Box<dyn Reader>,
-    writer: Box<dyn Writer>,
 }
 
 /// Where rows wait between reader and writer.
@@ -75,6 +74,8 @@ pub struct RunOptions {
     /// The file for rejected rows, which is replaced. By default `rejects-<token>.jsonl` in the
     /// current folder, where the token is the run's own.
     pub rejects: Option<PathBuf>,
+    /// What to do with a batch whose fate the target cannot tell. By default the run stops.
+    pub on_doubt: Option<OnDoubt>,
 }
 
 impl Default for RunOptions {
@@ -85,6 +86,7 @@ impl Default for RunOptions {
             restart: false,
             store_limit: 10 << 30,
             rejects: None,
+            on_doubt: None,
         }
     }
 }
@@ -99,38 +101,19 @@ impl Job {
         let visits = Visits::default();
         let root = Params::root(&document, &visits);
         let settings = Settings::read(&root)?;
-        let context = Context { formats: settings.formats.clone() };
-
-        let entries = root.get("job").required()?.get("content");
-        let content = |entry: &Params<'_>| {
-            let transformer = entry.get("transformer");
-            if !transformer.items().is_empty() {
-                return Err(transformer.error(
-                    "transformers are not supported, and ignoring one would change the result",
-                ));
-            }
-            Ok(Content {
-                reader: registry.reader(&entry.get("reader"), &context)?,
-                writer: registry.writer(&entry.get("writer"), &context)?,
-            })
-        };
-        let contents: Vec<Content> = entries.items().iter().map(content).collect::<Result<_>>()?;
-        if contents.is_empty() {
-            return Err(entries.error("is required"));
-        }
+        let context =
+            Context { formats: settings.formats.clone(), is_persistent: false, on_doubt: None };
+        pipeline::contents(&root, registry, &context)?;
+        zone::named(&settings, &document)?;
         let mut warnings = visits.unknown_keys(&document);
         warnings.extend(variables::unset_bare_names(&document));
-        Ok(Self { settings, contents, identity: identity::of_job(&document), warnings })
+        let identity = identity::of_job(&document);
+        Ok(Self { settings, document, registry: registry.clone(), identity, warnings })
     }
 
     /// Things in the file that are probably mistakes, such as unknown keys.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
-    }
-
-    /// The zone that relates instants to zoneless values in this job.
-    pub fn time_zone(&self) -> &str {
-        &self.settings.zone_name
     }
 
     /// Whether the file sets `job.setting.dryRun`, and so asks for [`check`](Self::check) only.
@@ -147,12 +130,10 @@ impl Job {
     ///
     /// # Errors
     /// What would stop a run before its first row.
-    pub fn check(&self) -> Result<Vec<Slice>> {
-        plan::new_run(self, None, serde_json::Value::Null)?
-            .tasks
-            .iter()
-            .map(plan::slice_of)
-            .collect()
+    pub fn check(&self, options: &RunOptions) -> Result<Vec<Slice>> {
+        let mut pipeline = Pipeline::in_job_zone(self, options)?;
+        let run = plan::new_run(&mut pipeline, None, serde_json::Value::Null, Vec::new())?;
+        run.tasks.iter().map(plan::slice_of).collect()
     }
 
     /// Plans a run, or finds the one to resume. In persistent mode this locks the store until the
@@ -161,13 +142,13 @@ impl Job {
     /// # Errors
     /// [`JobError::AlreadyRunning`]; [`JobError::NeedsDecision`] if the store's last run stands in
     /// the way; or as [`check`](Self::check). No row has been read or written.
-    pub fn start(&self, options: RunOptions) -> Result<Run<'_>> {
+    pub fn start(&self, options: RunOptions) -> Result<Run> {
         Run::start(self, options)
     }
 }
 
 impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Job").field("entries", &self.contents.len()).finish_non_exhaustive()
+        f.debug_struct("Job").field("warnings", &self.warnings).finish_non_exhaustive()
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::channel::{Channel, Stats};
-use crate::connector::{Result, Shared};
+use crate::connector::{Reading, Result, Shared};
 use crate::event::Tally;
 use crate::sync::lock;
 
@@ -22,7 +22,7 @@ pub struct Summary {
     pub written: u64,
     /// Bad rows, which are in `rejects_file`.
     pub rejected: u64,
-    /// Rows left out on purpose.
+    /// Rows that a transformer left out.
     pub filtered: u64,
     /// Rows waiting between reader and writer.
     pub queued: u64,
@@ -54,7 +54,7 @@ pub(super) struct Board {
     pub shared: Shared,
     tasks: Vec<Mutex<Task>>,
     /// What each task's reader has reported.
-    pub read_so_far: Vec<AtomicU64>,
+    pub readings: Vec<Reading>,
     active: Mutex<BTreeMap<usize, Channel>>,
     started: Instant,
     written_before: u64,
@@ -66,6 +66,8 @@ pub(super) struct Task {
     pub size: u64,
     pub put: Tally,
     pub removed: Tally,
+    /// By earlier processes.
+    pub filtered: u64,
     pub is_read: bool,
     pub is_done: bool,
     pub waits: [Duration; 2],
@@ -84,7 +86,10 @@ impl Board {
         Self {
             written_before: delivered.saturating_sub(shared.rejects.by_writer.count()),
             shared,
-            read_so_far: tasks.iter().map(|_| AtomicU64::new(0)).collect(),
+            readings: tasks
+                .iter()
+                .map(|task| Reading { filtered: task.filtered.into(), ..Reading::default() })
+                .collect(),
             tasks: tasks.into_iter().map(Mutex::new).collect(),
             active: Mutex::default(),
             started: Instant::now(),
@@ -131,9 +136,11 @@ impl Monitor {
             ..Summary::default()
         };
         let (mut done, mut total) = (0.0, 0.0);
-        for (task, read_so_far) in board.tasks.iter().zip(&board.read_so_far) {
+        for (task, reading) in board.tasks.iter().zip(&board.readings) {
             let task = *lock(task);
-            summary.read += task.put.events;
+            let filtered = reading.filtered.load(Relaxed);
+            summary.filtered += filtered;
+            summary.read += task.put.events + filtered;
             summary.written += task.removed.events;
             summary.queued += (task.put - task.removed).events;
             summary.bytes += task.removed.bytes;
@@ -142,8 +149,11 @@ impl Monitor {
             summary.writer_wait_seconds += task.waits[1].as_secs_f64();
 
             let weight = task.size.max(1) as f64;
-            let read =
-                if task.is_read { weight } else { read_so_far.load(Relaxed).min(task.size) as f64 };
+            let read = if task.is_read {
+                weight
+            } else {
+                reading.progress.load(Relaxed).min(task.size) as f64
+            };
             done += if task.is_done {
                 weight
             } else {

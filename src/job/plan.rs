@@ -1,12 +1,13 @@
 //! Splitting a job into tasks, and deciding what becomes of the store's last run.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::identity::{self, Identity, differences};
+use super::pipeline::Pipeline;
 use super::{Job, RunOptions, Start};
 use crate::channel::Store;
-use crate::connector::{JobError, Result, Slice};
+use crate::connector::{JobError, Result, Resume, Slice, Watermarks};
 use crate::store::runs::{RunRow, Stage, TaskRow};
 
 /// What the names of a run's channels start with.
@@ -23,7 +24,39 @@ pub(super) fn targets_of(run: &RunRow, content: usize) -> Vec<&Value> {
     run.tasks.iter().filter(|task| task.content == content).map(|task| &task.target).collect()
 }
 
-pub(super) fn new_run(job: &Job, run_id: Option<String>, identity: Value) -> Result<RunRow> {
+/// The two ends of a run's incremental sources, for each entry of the job's `content`.
+#[derive(Serialize, Deserialize)]
+struct Increments {
+    from: Vec<Watermarks>,
+    to: Vec<Watermarks>,
+}
+
+impl Increments {
+    fn apply_to(&self, pipeline: &mut Pipeline) -> Result<()> {
+        let ends = self.from.iter().zip(&self.to);
+        pipeline
+            .contents
+            .iter_mut()
+            .zip(ends)
+            .try_for_each(|(content, (from, to))| content.reader.limit_to(from, to))
+    }
+}
+
+pub(super) fn new_run(
+    pipeline: &mut Pipeline,
+    run_id: Option<String>,
+    identity: Value,
+    mut from: Vec<Watermarks>,
+) -> Result<RunRow> {
+    // Those that this job does not use are handed on, for the job that does.
+    from.resize(from.len().max(pipeline.contents.len()), Watermarks::new());
+    let mut to = from.clone();
+    for (content, watermarks) in pipeline.contents.iter().zip(&mut to) {
+        watermarks.extend(content.reader.watermarks(watermarks)?);
+    }
+    let increments = Increments { from, to };
+    increments.apply_to(pipeline)?;
+
     // Seeded by the operating system, so that no two runs anywhere are likely to share it.
     let token = format!(
         "{:016x}",
@@ -33,8 +66,9 @@ pub(super) fn new_run(job: &Job, run_id: Option<String>, identity: Value) -> Res
         )
     );
     let mut tasks = Vec::new();
-    for (index, content) in job.contents.iter().enumerate() {
-        let slices = content.reader.split(job.settings.parallel)?;
+    for (index, content) in pipeline.contents.iter().enumerate() {
+        let mut slices = content.reader.split(pipeline.settings.parallel)?;
+        slices.iter_mut().try_for_each(|slice| content.transformers.reshape(slice))?;
         let targets = content.writer.plan(&format!("{token}_{index}"), &slices)?;
         if targets.len() != slices.len() {
             return Err(JobError::Failed(format!(
@@ -56,7 +90,14 @@ pub(super) fn new_run(job: &Job, run_id: Option<String>, identity: Value) -> Res
             });
         }
     }
-    Ok(RunRow { token, run_id, stage: Stage::Planned, identity, tasks })
+    Ok(RunRow {
+        token,
+        run_id,
+        stage: Stage::Planned,
+        identity,
+        watermarks: serde_json::to_value(increments)?,
+        tasks,
+    })
 }
 
 /// The run to carry out in `store`: its last one, or a new one that has been synced.
@@ -64,12 +105,13 @@ pub(super) fn choose_run(
     job: &Job,
     options: &RunOptions,
     store: &Store,
-) -> Result<(RunRow, Start)> {
+) -> Result<(Pipeline, RunRow, Start)> {
     let last = store.read(|reader| reader.last_run())?;
     // Once every row is delivered, the source no longer matters and may be gone.
     let needs_source =
         options.restart || last.as_ref().is_none_or(|last| last.stage != Stage::Delivered);
-    let source = needs_source.then(|| identity::of_sources(job)).transpose()?;
+    let unzoned = Pipeline::new(job, options, "UTC")?;
+    let source = needs_source.then(|| identity::of_sources(&unzoned)).transpose()?;
 
     if let Some(last) = last.as_ref().filter(|_| !options.restart) {
         let then = Identity::deserialize(&last.identity)?;
@@ -83,8 +125,22 @@ pub(super) fn choose_run(
             );
         }
         let store = store.path().display();
+        let slices = last.tasks.iter().map(slice_of).collect::<Result<Vec<_>>>()?;
+        let read_once = slices.iter().find(|slice| slice.resume == Resume::Never);
+        let again = |start| {
+            let mut pipeline = Pipeline::new(job, options, &then.time_zone)?;
+            Increments::deserialize(&last.watermarks)?.apply_to(&mut pipeline)?;
+            Ok((pipeline, last.clone(), start))
+        };
         match (last.stage == Stage::Finished, changes.is_empty()) {
-            (false, true) => return Ok((last.clone(), Start::Resumed)),
+            (false, true) if let Some(slice) = read_once => {
+                return Err(JobError::NeedsDecision(format!(
+                    "{store} holds an unfinished run that read {}, which cannot be read again from where it \
+                     stopped. To discard that run and start again, add --restart",
+                    slice.name
+                )));
+            }
+            (false, true) => return again(Start::Resumed),
             (false, false) => {
                 return Err(JobError::NeedsDecision(format!(
                     "{store} holds an unfinished run that differs from this one: {}. To resume it, undo the \
@@ -92,9 +148,8 @@ pub(super) fn choose_run(
                     changes.join("; ")
                 )));
             }
-            (true, true) if options.run_id.is_some() => {
-                return Ok((last.clone(), Start::AlreadyFinished));
-            }
+            (true, true) if options.run_id.is_some() => return again(Start::AlreadyFinished),
+            (true, true) if read_once.is_some() || unzoned.is_incremental() => {}
             (true, true) => {
                 return Err(JobError::NeedsDecision(format!(
                     "{store} has already finished this job, and the source is unchanged. To run it again, add \
@@ -105,11 +160,17 @@ pub(super) fn choose_run(
         }
     }
 
+    let mut pipeline = Pipeline::in_job_zone(job, options)?;
     let identity = serde_json::to_value(Identity {
         job: job.identity.clone(),
         source: source.unwrap_or_default(),
+        time_zone: pipeline.zone_name.clone(),
     })?;
-    let run = new_run(job, options.run_id.clone(), identity)?;
+    let increments =
+        last.as_ref().map(|last| Increments::deserialize(&last.watermarks)).transpose()?;
+    // A run that is discarded moves no watermark.
+    let from = increments.map(|last| if options.restart { last.from } else { last.to });
+    let run = new_run(&mut pipeline, options.run_id.clone(), identity, from.unwrap_or_default())?;
     let start = match last.as_ref().filter(|_| options.restart) {
         Some(last) => Start::Restarted {
             delivered: rows_delivered(last, store)?,
@@ -120,12 +181,12 @@ pub(super) fn choose_run(
     let old_prefix = last.as_ref().map(|last| channel_prefix(&last.token));
     store.write(|round| round.start_run(&run, old_prefix.as_deref()))?;
     // Only now, since the old run could not resume without what this removes.
-    last.iter().for_each(|last| clean_up(job, last));
-    Ok((run, start))
+    last.iter().for_each(|last| clean_up(&pipeline, last));
+    Ok((pipeline, run, start))
 }
 
-pub(super) fn clean_up(job: &Job, run: &RunRow) {
-    for (index, content) in job.contents.iter().enumerate() {
+pub(super) fn clean_up(pipeline: &Pipeline, run: &RunRow) {
+    for (index, content) in pipeline.contents.iter().enumerate() {
         if let Err(error) = content.writer.clean_up(&targets_of(run, index)) {
             tracing::warn!("could not remove what run {} left in the target: {error}", run.token);
         }

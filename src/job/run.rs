@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::monitor::{Board, Monitor, Summary, Task};
+use super::pipeline::Pipeline;
 use super::plan::{self, channel_prefix, slice_of, targets_of};
 use super::task::Tasks;
 use super::{Job, Mode, RunOptions};
 use crate::channel::Store;
-use crate::connector::{JobError, Rejects, Result, Shared, Stop, Throttle};
+use crate::connector::{JobError, Rejects, Result, Shared, Stop, Throttle, filtered_so_far};
 use crate::store::Lock;
 use crate::store::runs::{RunRow, Stage};
 
@@ -32,8 +33,8 @@ pub enum Start {
 }
 
 /// A run that is planned and ready.
-pub struct Run<'a> {
-    job: &'a Job,
+pub struct Run {
+    pipeline: Pipeline,
     row: RunRow,
     start: Start,
     monitor: Monitor,
@@ -42,10 +43,10 @@ pub struct Run<'a> {
     _lock: Option<Lock>,
 }
 
-impl<'a> Run<'a> {
-    pub(super) fn start(job: &'a Job, options: RunOptions) -> Result<Self> {
+impl Run {
+    pub(super) fn start(job: &Job, options: RunOptions) -> Result<Self> {
         let limited = || Store::builder().disk_limit(Some(options.store_limit));
-        let (store, lock, (row, start)) = match &options.mode {
+        let (store, lock, (pipeline, row, start)) = match &options.mode {
             Mode::Persistent(path) => {
                 let store = Store::open(path)?;
                 let lock = store
@@ -57,11 +58,12 @@ impl<'a> Run<'a> {
                 (Some(store), Some(lock), chosen)
             }
             mode => {
-                let row = plan::new_run(job, None, serde_json::Value::Null)?;
+                let mut pipeline = Pipeline::in_job_zone(job, &options)?;
+                let row = plan::new_run(&mut pipeline, None, serde_json::Value::Null, Vec::new())?;
                 (
                     (*mode == Mode::Spill).then(|| limited().temporary()).transpose()?,
                     None,
-                    (row, Start::New),
+                    (pipeline, row, Start::New),
                 )
             }
         };
@@ -81,13 +83,19 @@ impl<'a> Run<'a> {
             )?,
             is_persistent: kept_in.is_some(),
         };
-        let monitor = Monitor(Arc::new(Board::new(shared, counts_so_far(&row, kept_in)?)));
-        Ok(Self { job, row, start, monitor, store, _lock: lock })
+        let monitor =
+            Monitor(Arc::new(Board::new(shared, counts_so_far(&pipeline, &row, kept_in)?)));
+        Ok(Self { pipeline, row, start, monitor, store, _lock: lock })
     }
 
     /// Whether this run is new or resumed.
     pub fn how_started(&self) -> Start {
         self.start
+    }
+
+    /// The zone that relates instants to zoneless values in this run.
+    pub fn time_zone(&self) -> &str {
+        &self.pipeline.zone_name
     }
 
     /// A handle for watching and stopping the run.
@@ -102,24 +110,29 @@ impl<'a> Run<'a> {
     /// resumed. Otherwise unfinished output files are removed, and older output is as it was.
     pub fn execute(mut self) -> Result<Summary> {
         let delivered = self.deliver();
+        self.pipeline.contents.iter().for_each(|content| content.reader.release());
         // Before publishing, so that no result appears without its rejects.
         let exported = self.monitor.0.shared.rejects.export(self.persistent_store());
         let outcome = delivered.and(exported).and_then(|()| self.publish());
         if outcome.is_ok() || self.persistent_store().is_none() {
-            plan::clean_up(self.job, &self.row);
+            plan::clean_up(&self.pipeline, &self.row);
         }
         outcome.map(|()| self.monitor.summary())
     }
 
     fn deliver(&mut self) -> Result<()> {
         if self.row.stage == Stage::Planned {
-            for (index, content) in self.job.contents.iter().enumerate() {
+            for (index, content) in self.pipeline.contents.iter().enumerate() {
                 content.writer.prepare(&targets_of(&self.row, index))?;
             }
             self.reach(Stage::Running)?;
         }
         if self.row.stage == Stage::Running {
-            let tasks = Tasks { job: self.job, store: self.store.as_ref(), monitor: &self.monitor };
+            let tasks = Tasks {
+                pipeline: &self.pipeline,
+                store: self.store.as_ref(),
+                monitor: &self.monitor,
+            };
             tasks.run_all(&mut self.row.tasks)?;
             self.monitor.0.shared.rejects.check(self.monitor.summary().read)?;
             self.reach(Stage::Delivered)?;
@@ -129,7 +142,7 @@ impl<'a> Run<'a> {
 
     fn publish(&mut self) -> Result<()> {
         if self.row.stage == Stage::Delivered {
-            for (index, content) in self.job.contents.iter().enumerate() {
+            for (index, content) in self.pipeline.contents.iter().enumerate() {
                 let tasks = self.row.tasks.iter().filter(|task| task.content == index);
                 let written: Vec<_> = tasks
                     .filter_map(|task| {
@@ -155,7 +168,7 @@ impl<'a> Run<'a> {
     }
 }
 
-fn counts_so_far(run: &RunRow, store: Option<&Store>) -> Result<Vec<Task>> {
+fn counts_so_far(pipeline: &Pipeline, run: &RunRow, store: Option<&Store>) -> Result<Vec<Task>> {
     let channels = store.map_or(Ok(Vec::new()), Store::stats)?;
     let channels: HashMap<&str, _> =
         channels.iter().map(|stats| (stats.name.as_str(), stats)).collect();
@@ -166,12 +179,20 @@ fn counts_so_far(run: &RunRow, store: Option<&Store>) -> Result<Vec<Task>> {
                 task = Task {
                     put: done.queued,
                     removed: done.queued,
+                    filtered: done.filtered,
                     is_read: true,
                     is_done: true,
                     ..task
                 }
             }
-            (None, Some(stats)) => task.update(stats),
+            (None, Some(stats)) => {
+                task.update(stats);
+                if let Some(store) =
+                    store.filter(|_| !pipeline.contents[row.content].transformers.is_empty())
+                {
+                    task.filtered = filtered_so_far(&store.channel(&row.channel)?)?;
+                }
+            }
             (None, None) => {}
         }
         Ok(task)
@@ -179,7 +200,7 @@ fn counts_so_far(run: &RunRow, store: Option<&Store>) -> Result<Vec<Task>> {
     run.tasks.iter().map(counts).collect()
 }
 
-impl std::fmt::Debug for Run<'_> {
+impl std::fmt::Debug for Run {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Run")
             .field("token", &self.row.token)

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use super::retry::Retries;
 use crate::connector::{ErrorLimit, Params, Rates, Result};
 use crate::record::Formats;
 
 const MAX_PARALLEL: u64 = 1024;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Settings {
     /// How many tasks run at a time.
     pub parallel: usize,
@@ -21,7 +22,9 @@ pub(super) struct Settings {
     pub is_dry_run: bool,
     pub report_interval: Duration,
     pub formats: Formats,
-    pub zone_name: String,
+    /// `common.column.timeZone`.
+    pub zone_name: Option<String>,
+    pub retries: Retries,
 }
 
 impl Settings {
@@ -33,7 +36,7 @@ impl Settings {
         // These tune DataX's own scheduler and logging, and change no result.
         root.ignore(&["entry"]);
         core.ignore(&["statistics", "dataXServer"]);
-        container.ignore(&["taskGroup", "task", "trace"]);
+        container.ignore(&["taskGroup", "trace"]);
         container.get("job").ignore(&["sleepInterval"]);
         channel.ignore(&["class", "flowControlInterval"]);
         exchanger.ignore(&["class"]);
@@ -66,7 +69,8 @@ impl Settings {
                 container.get("job").get("reportInterval").limit()?.unwrap_or(10_000),
             ),
             formats: formats(&column)?,
-            zone_name: column.get("timeZone").text()?.unwrap_or("UTC").to_owned(),
+            zone_name: column.get("timeZone").text()?.map(str::to_owned),
+            retries: Retries::read(&container.get("task").get("failOver"))?,
         })
     }
 }

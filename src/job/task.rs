@@ -2,12 +2,14 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
+use super::Monitor;
+use super::pipeline::Pipeline;
 use super::plan::slice_of;
-use super::{Job, Monitor};
-use crate::channel::{Channel, Store};
-use crate::connector::{Input, JobError, Output, Result, Slice};
+use crate::channel::{Channel, Stats, Store};
+use crate::connector::{Input, JobError, Output, Result, Resume, Slice};
 use crate::exchange::Exchanger;
 use crate::store::runs::{Done, TaskRow};
 use crate::sync::{lock, panic_message};
@@ -17,7 +19,7 @@ const CAPACITY_BYTES: u64 = 64 << 20;
 const CAPACITY_RECORDS: u64 = 1 << 17;
 
 pub(super) struct Tasks<'a> {
-    pub job: &'a Job,
+    pub pipeline: &'a Pipeline,
     pub store: Option<&'a Store>,
     pub monitor: &'a Monitor,
 }
@@ -44,7 +46,7 @@ impl Tasks<'_> {
             self.monitor.stop();
         };
         thread::scope(|scope| {
-            for _ in 0..self.job.settings.parallel.min(waiting.len()) {
+            for _ in 0..self.pipeline.settings.parallel.min(waiting.len()) {
                 let work = || {
                     waiting
                         .iter()
@@ -70,21 +72,96 @@ impl Tasks<'_> {
     ) -> Result<()> {
         let (board, slice) = (&self.monitor.0, slice_of(task)?);
         let _span = tracing::info_span!("task", index, source = slice.name).entered();
-        let channel = self.open_channel(&task.channel)?;
-        let moved = board
-            .enter(index, &channel)
-            .and_then(|()| self.move_rows(index, task, &slice, &channel, fail));
-        let stats = board.leave(index, &channel);
-        drop(channel);
-
-        let (position, stats) = (moved?, stats?);
-        let done = Done { queued: stats.put, position };
+        if slice.resume == Resume::Staged && board.shared.is_persistent {
+            self.stage(index, task, &slice)?;
+        }
+        let (position, stats) = self.with_channel(index, task, |channel| {
+            self.move_rows(index, task, &slice, channel, fail)
+        })?;
+        let filtered = board.readings[index].filtered.load(Relaxed);
+        let done = Done { queued: stats.put, filtered, position };
         if let Some(store) = self.store {
             store.write(|round| round.complete_task(index, &task.channel, &done))?;
         }
         task.done = Some(done);
         board.mark_done(index);
         Ok(())
+    }
+
+    /// Lets `work` use the task's channel, and also returns the channel's last counts.
+    fn with_channel<T>(
+        &self,
+        index: usize,
+        task: &TaskRow,
+        work: impl FnOnce(&Channel) -> Result<T>,
+    ) -> Result<(T, Stats)> {
+        let (board, channel) = (&self.monitor.0, self.open_channel(&task.channel)?);
+        let value = board.enter(index, &channel).and_then(|()| work(&channel));
+        let stats = board.leave(index, &channel);
+        Ok((value?, stats?))
+    }
+
+    /// Queues the whole slice, starting again each time that it is cut short.
+    fn stage(&self, index: usize, task: &TaskRow, slice: &Slice) -> Result<()> {
+        let Some(store) = self.store else { return Ok(()) };
+        let mut attempts = self.pipeline.settings.retries.attempts(&self.monitor.0.shared.stop);
+        loop {
+            if self.with_channel(index, task, Output::complete_staging)?.0 {
+                return Ok(());
+            }
+            store.write(|round| round.remove_channel(&task.channel))?;
+            let read = |channel: &Channel| {
+                surviving_panics("reader", || self.read(index, task, slice, channel))
+            };
+            match self.with_channel(index, task, read) {
+                Ok(_) => return Ok(()),
+                Err(error) => attempts.failed(error, 0)?,
+            }
+        }
+    }
+
+    fn read(&self, index: usize, task: &TaskRow, slice: &Slice, channel: &Channel) -> Result<()> {
+        let (board, settings) = (&self.monitor.0, &self.pipeline.settings);
+        let content = &self.pipeline.contents[task.content];
+        let mut output = Output::new(
+            &self.exchanger(channel),
+            &board.shared,
+            slice,
+            &content.transformers,
+            &board.readings[index],
+            settings.task_rates,
+        )?;
+        let mut attempts = settings.retries.attempts(&board.shared.stop);
+        while let Err(error) = content.reader.read(slice, &mut output) {
+            if !output.can_go_on() {
+                return Err(error);
+            }
+            attempts.failed(error, output.rows())?;
+        }
+        output.finish()
+    }
+
+    fn write(&self, task: &TaskRow, slice: &Slice, channel: &Channel) -> Result<Vec<u8>> {
+        let shared = &self.monitor.0.shared;
+        let mut input = Input::new(&self.exchanger(channel), shared, slice)?;
+        let mut attempts = self.pipeline.settings.retries.attempts(&shared.stop);
+        loop {
+            match self.pipeline.contents[task.content].writer.write(&task.target, &mut input) {
+                Ok(position) => return input.finish().map(|()| position),
+                Err(error @ JobError::Unavailable(_)) => {
+                    attempts.failed(error, channel.stats()?.removed.events)?
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn exchanger(&self, channel: &Channel) -> Exchanger {
+        let exchanger = Exchanger::new(channel.clone());
+        match self.pipeline.settings.buffer_records {
+            Some(records) => exchanger.buffer_records(records as usize),
+            None => exchanger,
+        }
     }
 
     /// Returns the writer's last position. Either side's error goes to `fail`, which stops the other.
@@ -96,11 +173,6 @@ impl Tasks<'_> {
         channel: &Channel,
         fail: &(impl Fn(JobError) + Sync),
     ) -> Result<Vec<u8>> {
-        let (board, content) = (&self.monitor.0, &self.job.contents[task.content]);
-        let mut exchanger = Exchanger::new(channel.clone());
-        if let Some(records) = self.job.settings.buffer_records {
-            exchanger = exchanger.buffer_records(records as usize);
-        }
         let report = |error: JobError| {
             if !matches!(error, JobError::Stopped) {
                 // The error itself matters more than a failure to note it.
@@ -109,22 +181,8 @@ impl Tasks<'_> {
             fail(error);
             JobError::Stopped
         };
-        let read = || {
-            let mut output = Output::new(
-                &exchanger,
-                &board.shared,
-                slice,
-                &board.read_so_far[index],
-                self.job.settings.task_rates,
-            )?;
-            content.reader.read(slice, &mut output)?;
-            output.finish()
-        };
-        let write = || {
-            let mut input = Input::new(&exchanger, &board.shared, slice)?;
-            let position = content.writer.write(&task.target, &mut input)?;
-            input.finish().map(|()| position)
-        };
+        let read = || self.read(index, task, slice, channel);
+        let write = || self.write(task, slice, channel);
 
         let is_read = channel.stats()?.finished;
         thread::scope(|scope| {
@@ -139,7 +197,7 @@ impl Tasks<'_> {
     }
 
     fn open_channel(&self, name: &str) -> Result<Channel> {
-        let settings = &self.job.settings;
+        let settings = &self.pipeline.settings;
         let builder = Channel::builder()
             .memory_bytes(settings.capacity_bytes.unwrap_or(CAPACITY_BYTES))
             .memory_events(settings.capacity_records.unwrap_or(CAPACITY_RECORDS));

@@ -30,6 +30,7 @@ pub(crate) struct RunRow {
     pub run_id: Option<String>,
     pub stage: Stage,
     pub identity: Value,
+    pub watermarks: Value,
     pub tasks: Vec<TaskRow>,
 }
 
@@ -46,6 +47,7 @@ pub(crate) struct TaskRow {
 #[derive(Debug, Clone)]
 pub(crate) struct Done {
     pub queued: Tally,
+    pub filtered: u64,
     pub position: Vec<u8>,
 }
 
@@ -58,11 +60,12 @@ fn json(row: &rusqlite::Row<'_>, column: usize) -> Fallible<Value> {
 impl Reader<'_> {
     pub fn last_run(&self) -> Fallible<Option<RunRow>> {
         let query =
-            "SELECT content, channel, source, target, columns, done, events, bytes, position
+            "SELECT content, channel, source, target, columns, done, events, bytes, position, filtered
                      FROM job_tasks ORDER BY id";
         let tasks = self.all(query, [], |row| {
             let done = Done {
                 queued: Tally::new(row.get(6)?, row.get(7)?),
+                filtered: row.get(9)?,
                 position: row.get::<_, Option<_>>(8)?.unwrap_or_default(),
             };
             Ok(TaskRow {
@@ -74,7 +77,7 @@ impl Reader<'_> {
                 done: row.get::<_, bool>(5)?.then_some(done),
             })
         })?;
-        self.first("SELECT token, run_id, stage, identity FROM job_run", [], |row| {
+        self.first("SELECT token, run_id, stage, identity, watermarks FROM job_run", [], |row| {
             let stage: String = row.get(2)?;
             let stage = STAGES.iter().find(|(_, name)| *name == stage).map(|(stage, _)| *stage);
             let stage = stage
@@ -84,6 +87,7 @@ impl Reader<'_> {
                 run_id: row.get(1)?,
                 stage,
                 identity: json(row, 3)?,
+                watermarks: json(row, 4)?,
                 tasks,
             })
         })
@@ -99,8 +103,14 @@ impl Round<'_> {
             }
         }
         self.run("DELETE FROM job_tasks", [])?;
-        let values = params![run.token, run.run_id, self.now, run.identity.to_string()];
-        self.run("INSERT OR REPLACE INTO job_run VALUES (1, ?, ?, 'planned', ?, ?)", values)?;
+        let values = params![
+            run.token,
+            run.run_id,
+            self.now,
+            run.identity.to_string(),
+            run.watermarks.to_string()
+        ];
+        self.run("INSERT OR REPLACE INTO job_run VALUES (1, ?, ?, 'planned', ?, ?, ?)", values)?;
         for (id, task) in run.tasks.iter().enumerate() {
             let [source, target, columns] =
                 [&task.source, &task.target, &task.columns].map(Value::to_string);
@@ -118,9 +128,11 @@ impl Round<'_> {
 
     /// Keeps what the summary and the last steps need of a task, and deletes its drained channel.
     pub fn complete_task(&mut self, id: usize, channel: &str, done: &Done) -> Fallible<()> {
-        let update =
-            "UPDATE job_tasks SET done = 1, events = ?, bytes = ?, position = ? WHERE id = ?";
-        self.run(update, params![done.queued.events, done.queued.bytes, done.position, id])?;
+        let update = "UPDATE job_tasks SET done = 1, events = ?, bytes = ?, filtered = ?, position = ? WHERE id = ?";
+        self.run(
+            update,
+            params![done.queued.events, done.queued.bytes, done.filtered, done.position, id],
+        )?;
         self.remove_channel(channel)
     }
 }

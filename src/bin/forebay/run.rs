@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use forebay::connector::Registry;
+use forebay::connector::{OnDoubt, Registry, Resume};
 use forebay::job::{Job, JobError, Mode, Run, RunOptions, Start, Summary, Variables};
 
 use crate::failure::{Failure, Outcome, note};
@@ -42,6 +42,9 @@ pub struct Options {
     /// Discard the store's last run and start again
     #[arg(long, requires = "store")]
     restart: bool,
+    /// What to do with a batch that the target may or may not have
+    #[arg(long, value_name = "ACTION", value_parser = ["resend", "skip"])]
+    on_doubt: Option<String>,
     /// The most disk that the queue may use
     #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = parse_size)]
     store_limit: u64,
@@ -72,8 +75,16 @@ pub fn run(args: &Args) -> Outcome {
 pub fn run_job(job: &Job, options: &Options) -> Outcome {
     job.warnings().iter().for_each(|warning| note(format_args!("warning: {warning}")));
     if options.dry_run || job.is_dry_run() {
-        let slices = job.check()?;
-        slices.iter().for_each(|slice| note(format_args!("would read {}", slice.name)));
+        let slices = job.check(&options.for_library())?;
+        for slice in &slices {
+            let staging = match slice.resume {
+                Resume::Staged => {
+                    " (it has no key to resume by, so with --store it is staged whole before delivery)"
+                }
+                _ => "",
+            };
+            note(format_args!("would read {}{staging}", slice.name));
+        }
         note(format_args!(
             "dry run: {} checked, and nothing written",
             counted(slices.len() as u64, "task")
@@ -85,7 +96,7 @@ pub fn run_job(job: &Job, options: &Options) -> Outcome {
     let run = job.start(options.for_library())?;
     let (monitor, stopping) = (run.monitor(), run.monitor());
     let _on_stop = signals.on_stop(move || stopping.stop());
-    announce(&run, job, options);
+    announce(&run, options);
     let outcome = progress::while_running(&monitor, job.report_interval(), || run.execute());
 
     let summary = monitor.summary();
@@ -121,13 +132,17 @@ impl Options {
             .map_or(if self.spill { Mode::Spill } else { Mode::Memory }, Mode::Persistent);
         options.run_id.clone_from(&self.run_id);
         options.restart = self.restart;
+        options.on_doubt = self
+            .on_doubt
+            .as_deref()
+            .map(|action| if action == "skip" { OnDoubt::Skip } else { OnDoubt::Resend });
         options.store_limit = self.store_limit;
         options.rejects.clone_from(&self.rejects);
         options
     }
 }
 
-fn announce(run: &Run<'_>, job: &Job, options: &Options) {
+fn announce(run: &Run, options: &Options) {
     let summary = run.monitor().summary();
     let verb = match run.how_started() {
         Start::Resumed => format!(
@@ -154,7 +169,7 @@ fn announce(run: &Run<'_>, job: &Job, options: &Options) {
     note(format_args!(
         "{verb}: {}, queue in {queue}, time zone {}",
         counted(summary.tasks as u64, "task"),
-        job.time_zone()
+        run.time_zone()
     ));
 }
 

@@ -1,0 +1,71 @@
+//! A job's readers, transformers and writers, built for one run.
+
+use super::settings::Settings;
+use super::{Job, Mode, RunOptions, zone};
+use crate::connector::{Chain, Context, Params, Reader, Registry, Result, Visits, Writer};
+use crate::record::Formats;
+
+pub(super) struct Pipeline {
+    pub settings: Settings,
+    pub contents: Vec<Content>,
+    pub zone_name: String,
+}
+
+/// One entry of `job.content`.
+pub(super) struct Content {
+    pub reader: Box<dyn Reader>,
+    pub transformers: Chain,
+    pub writer: Box<dyn Writer>,
+}
+
+impl Pipeline {
+    pub fn new(job: &Job, options: &RunOptions, zone_name: &str) -> Result<Self> {
+        let context = Context {
+            formats: Formats {
+                zone: Formats::zone_named(zone_name)?,
+                ..job.settings.formats.clone()
+            },
+            is_persistent: matches!(options.mode, Mode::Persistent(_)),
+            on_doubt: options.on_doubt,
+        };
+        let visits = Visits::default();
+        let contents = contents(&Params::root(&job.document, &visits), &job.registry, &context)?;
+        Ok(Self { settings: job.settings.clone(), contents, zone_name: zone_name.to_owned() })
+    }
+
+    /// In the zone that the job file names, else its first source server's, else UTC.
+    pub fn in_job_zone(job: &Job, options: &RunOptions) -> Result<Self> {
+        let name = match zone::named(&job.settings, &job.document)? {
+            Some(name) => Some(name),
+            None => {
+                let contents = Self::new(job, options, "UTC")?.contents;
+                contents
+                    .iter()
+                    .find_map(|content| content.reader.time_zone().transpose())
+                    .transpose()?
+            }
+        };
+        Self::new(job, options, name.as_deref().unwrap_or("UTC"))
+    }
+
+    pub fn is_incremental(&self) -> bool {
+        self.contents.iter().any(|content| content.reader.is_incremental())
+    }
+}
+
+pub(super) fn contents(
+    root: &Params<'_>,
+    registry: &Registry,
+    context: &Context,
+) -> Result<Vec<Content>> {
+    let entries = root.get("job").required()?.get("content");
+    let content = |entry: &Params<'_>| {
+        Ok(Content {
+            reader: registry.reader(&entry.get("reader"), context)?,
+            transformers: Chain::new(&entry.get("transformer"), registry, context)?,
+            writer: registry.writer(&entry.get("writer"), context)?,
+        })
+    };
+    let contents: Vec<Content> = entries.items().iter().map(content).collect::<Result<_>>()?;
+    if contents.is_empty() { Err(entries.error("is required")) } else { Ok(contents) }
+}
