@@ -96,10 +96,11 @@ impl Batch {
         self.except(id, Exception::Fail(reason.to_string()))
     }
 
-    /// Has the commit make one event a dead letter.
+    /// Has the commit make one event a dead letter. A sealed batch allows it, since all of its
+    /// events still leave together.
     ///
     /// # Errors
-    /// As [`keep`](Self::keep).
+    /// [`Error::Invalid`] if the event is not in the batch.
     pub fn reject(&mut self, id: u64, reason: impl fmt::Display) -> Result<()> {
         self.except(id, Exception::Reject(reason.to_string()))
     }
@@ -211,7 +212,7 @@ impl Batch {
     }
 
     fn except(&mut self, id: u64, exception: Exception) -> Result<()> {
-        if let Some(name) = self.seal_name() {
+        if let Some(name) = self.seal_name().filter(|_| !matches!(exception, Exception::Reject(_))) {
             return Err(Error::invalid(format!(
                 "batch `{name}` is sealed, so it can only be committed whole"
             )));

@@ -131,6 +131,11 @@ impl Channel {
         settings.capacity().min(settings.memory())
     }
 
+    /// Stores a named value on its own, and syncs it.
+    pub(crate) fn set_checkpoint(&self, name: &str, value: Vec<u8>) -> Result<()> {
+        self.note(Note::Checkpoint { name: name.to_owned(), value }, &Terms::SYNCED)
+    }
+
     fn note(&self, note: Note, terms: &Terms<'_>) -> Result<()> {
         let part = Part::new(Arc::clone(&self.backend), Change::of(note));
         self.backend.submit(&mut vec![part], terms)?.wait()
