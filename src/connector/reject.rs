@@ -90,6 +90,10 @@ impl Rejects {
         Ok(Self { limit, path, by_reader, by_writer, total, file: Mutex::default() })
     }
 
+    pub fn are_allowed(&self) -> bool {
+        self.limit != ErrorLimit::Records(0)
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
