@@ -15,7 +15,7 @@
 
 mod control;
 #[cfg(feature = "doris")]
-mod doris;
+pub mod doris;
 mod error;
 mod file;
 mod input;
