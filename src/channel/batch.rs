@@ -212,7 +212,8 @@ impl Batch {
     }
 
     fn except(&mut self, id: u64, exception: Exception) -> Result<()> {
-        if let Some(name) = self.seal_name().filter(|_| !matches!(exception, Exception::Reject(_))) {
+        if let Some(name) = self.seal_name().filter(|_| !matches!(exception, Exception::Reject(_)))
+        {
             return Err(Error::invalid(format!(
                 "batch `{name}` is sealed, so it can only be committed whole"
             )));
