@@ -1,3 +1,31 @@
-//! MySQL, PostgreSQL and SQLite.
+//! MySQL, PostgreSQL and SQLite: one reader and one writer, over a `Connection` for each.
 
-pub(super) fn register(_registry: &mut super::Registry) {}
+mod connection;
+mod database;
+mod dialect;
+mod field;
+mod mysql;
+mod postgres;
+mod read;
+mod sqlite;
+mod url;
+mod write;
+
+use dialect::Dialect;
+#[cfg(feature = "doris")]
+#[allow(unused_imports, reason = "for the Doris writer")]
+pub(crate) use mysql::MySqlClient;
+
+use super::Registry;
+
+pub(super) fn register(registry: &mut Registry) {
+    for dialect in [Dialect::MySql, Dialect::Postgres, Dialect::Sqlite] {
+        let name = dialect.name();
+        registry.add_reader(&format!("{name}reader"), move |params, context| {
+            read::SqlReader::new(dialect, params, context)
+        });
+        registry.add_writer(&format!("{name}writer"), move |params, context| {
+            write::SqlWriter::new(dialect, params, context)
+        });
+    }
+}

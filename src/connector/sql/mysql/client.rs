@@ -1,0 +1,180 @@
+//! A bare connection in MySQL's protocol: logging in, TLS, timeouts and errors.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use mysql::prelude::Queryable;
+use mysql::{Conn, DriverError, Error, OptsBuilder, SslOpts};
+
+use crate::connector::sql::connection::{Sql, SqlError};
+use crate::connector::sql::database::Login;
+use crate::connector::sql::url::{Tls, Url};
+
+/// It sets nothing in the session, so it suits any server that speaks the protocol.
+pub(crate) struct MySqlClient {
+    conn: Conn,
+    url: Url,
+    login: Login,
+}
+
+#[cfg(feature = "doris")]
+#[allow(dead_code, reason = "for the Doris writer")]
+impl MySqlClient {
+    pub(crate) fn connect(
+        jdbc_url: &str,
+        user: &str,
+        password: &str,
+    ) -> crate::connector::Result<Self> {
+        let url = Url::parse(crate::connector::sql::Dialect::MySql, jdbc_url);
+        let url =
+            url.map_err(|cause| crate::connector::JobError::Invalid(format!("jdbcUrl: {cause}")))?;
+        let login = Login { user: user.to_owned(), password: password.to_owned() };
+        Self::open(&url, &login).map_err(|error| error.at(&url.place()))
+    }
+
+    pub(crate) fn execute(&mut self, sql: &str) -> crate::connector::Result<()> {
+        self.changed_by(sql).map(drop).map_err(|error| error.at(&self.url.place()))
+    }
+
+    /// In the table's order. An empty `database` is the URL's.
+    pub(crate) fn column_names(
+        &mut self,
+        database: &str,
+        table: &str,
+    ) -> crate::connector::Result<Vec<String>> {
+        let parts = [database, table].into_iter().filter(|part| !part.is_empty());
+        let table = parts
+            .map(|part| crate::connector::sql::Dialect::MySql.quote(part))
+            .collect::<Vec<_>>()
+            .join(".");
+        let names = self.run(|conn| {
+            let result = conn.query_iter(format!("SELECT * FROM {table} LIMIT 0"))?;
+            Ok(result
+                .columns()
+                .as_ref()
+                .iter()
+                .map(|column| column.name_str().into_owned())
+                .collect())
+        });
+        names.map_err(|error| error.at(&self.url.place()))
+    }
+}
+
+impl MySqlClient {
+    pub(super) fn open(url: &Url, login: &Login) -> Sql<Self> {
+        let options = OptsBuilder::new()
+            .ip_or_hostname(Some(&url.host))
+            .tcp_port(url.port)
+            .db_name(Some(&url.database).filter(|name| !name.is_empty()))
+            .user(Some(&login.user))
+            .pass(Some(&login.password))
+            .prefer_socket(false)
+            .tcp_keepalive_time_ms(Some(60_000))
+            .tcp_connect_timeout(Some(url.connect_timeout))
+            .read_timeout(Some(url.socket_timeout))
+            .write_timeout(Some(url.socket_timeout));
+        let ssl = SslOpts::default()
+            .with_root_cert_path(url.root_certificates().map(PathBuf::from))
+            .with_danger_accept_invalid_certs(url.tls < Tls::VerifyIssuer)
+            .with_danger_skip_domain_validation(url.tls < Tls::VerifyHost);
+        let tls = url.tls;
+        let log_in =
+            move || match Conn::new(options.clone().ssl_opts((tls > Tls::Off).then_some(ssl))) {
+                Err(Error::DriverError(DriverError::TlsNotSupported)) if tls == Tls::IfOffered => {
+                    Conn::new(options)
+                }
+                connected => connected,
+            };
+
+        // The driver would wait for the greeting as long as for a query.
+        let (done, outcome) = crossbeam_channel::bounded(1);
+        let thread = std::thread::Builder::new().name("forebay-login".to_owned());
+        thread
+            .spawn(move || drop(done.send(log_in())))
+            .map_err(|error| SqlError::Other(error.to_string()))?;
+        let silent = |_| SqlError::Lost(Url::silence("connectTimeout", url.connect_timeout));
+        let conn = outcome
+            .recv_timeout(url.connect_timeout)
+            .map_err(silent)?
+            .map_err(|error| classify(error, url))?;
+        Ok(Self { conn, url: url.clone(), login: login.clone() })
+    }
+
+    pub(super) fn run<T>(&mut self, work: impl FnOnce(&mut Conn) -> mysql::Result<T>) -> Sql<T> {
+        work(&mut self.conn).map_err(|error| classify(error, &self.url))
+    }
+
+    /// Reads every result, since any statement of several can be the one that fails.
+    pub(super) fn changed_by(&mut self, sql: &str) -> Sql<u64> {
+        self.run(|conn| {
+            let (mut results, mut changed) = (conn.query_iter(sql)?, 0);
+            while let Some(mut result) = results.iter() {
+                changed = result.affected_rows();
+                result.try_for_each(|row| row.map(drop))?;
+            }
+            Ok(changed)
+        })
+    }
+
+    pub(super) fn stream(
+        &mut self,
+        query: &str,
+        mut on_row: impl FnMut(&mysql::Row) -> Sql<()>,
+    ) -> Sql<()> {
+        let (id, url) = (self.conn.connection_id(), &self.url);
+        let mut rows = self.conn.exec_iter(query, ()).map_err(|error| classify(error, url))?;
+        for row in rows.by_ref() {
+            if let Err(error) = on_row(&row.map_err(|error| classify(error, url))?) {
+                // Otherwise dropping `rows` reads them to their end, which is slow but harmless.
+                let _ = Self::open(url, &self.login)
+                    .and_then(|mut other| other.changed_by(&format!("KILL {id}")));
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn escapes_backslashes(&self) -> bool {
+        !self.conn.no_backslash_escape()
+    }
+}
+
+fn lost(error: &std::io::Error, url: &Url) -> SqlError {
+    SqlError::Lost(match error.kind() {
+        ErrorKind::WouldBlock | ErrorKind::TimedOut => {
+            Url::silence("socketTimeout", url.socket_timeout)
+        }
+        _ => error.to_string(),
+    })
+}
+
+fn classify(error: Error, url: &Url) -> SqlError {
+    match error {
+        Error::MySqlError(error) => {
+            let message = format!("{} (error {})", error.message, error.code);
+            match (error.code, error.state.get(..2)) {
+                (1205 | 1213, _) => SqlError::Conflict(message),
+                (1040 | 1053 | 1152 | 1158..=1161 | 1203 | 1317 | 1927 | 4031, _) => {
+                    SqlError::Lost(message)
+                }
+                (1265 | 1300 | 1366 | 1526 | 3819 | 3854 | 3988, _)
+                | (_, Some("22" | "23" | "45")) => SqlError::Data(message),
+                _ => SqlError::Other(message),
+            }
+        }
+        Error::IoError(error) => lost(&error, url),
+        Error::DriverError(
+            error @ (DriverError::CouldNotConnect(_)
+            | DriverError::ConnectTimeout
+            | DriverError::SetupError),
+        ) => SqlError::Lost(error.to_string()),
+        Error::CodecError(error) => {
+            match std::error::Error::source(&error).and_then(|cause| cause.downcast_ref()) {
+                Some(cause) => lost(cause, url),
+                None => SqlError::Lost(error.to_string()),
+            }
+        }
+        other => SqlError::Other(other.to_string()),
+    }
+}

@@ -1,0 +1,147 @@
+//! PostgreSQL's types, and values in the text format of `COPY`.
+
+use tokio_postgres::types::Type;
+
+use crate::connector::sql::connection::{ISO, Row, Sql, SqlError, write_double, write_hex};
+use crate::connector::sql::field::{Field, Kind};
+use crate::record::{Column, Decimal};
+
+pub(super) fn field(column: &tokio_postgres::Column) -> Field {
+    let modifier = u32::try_from(column.type_modifier()).ok();
+    // Those of text and numbers are stored plus 4.
+    let (digits, size) =
+        (modifier.unwrap_or(6), modifier.and_then(|modifier| modifier.checked_sub(4)));
+    let kind = match *column.type_() {
+        Type::BOOL => Kind::Bool,
+        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID => Kind::Integer,
+        Type::BIT if modifier == Some(1) => Kind::Bool,
+        Type::BIT if let Some(bits @ ..=64) = modifier => Kind::Bits(bits),
+        // The scale is 11 bits, signed.
+        Type::NUMERIC => {
+            Kind::Decimal(size.map(|size| (size >> 16, ((size & 0x7ff) ^ 0x400) as i32 - 0x400)))
+        }
+        Type::FLOAT4 => Kind::Float,
+        Type::FLOAT8 => Kind::Double,
+        Type::VARCHAR | Type::BPCHAR => Kind::Text(size.map(|size| size as usize)),
+        Type::BYTEA => Kind::Bytes,
+        Type::DATE => Kind::Date,
+        Type::TIME => Kind::Time(digits),
+        Type::TIMESTAMP => Kind::Timestamp(digits),
+        Type::TIMESTAMPTZ => Kind::Instant(digits),
+        _ => Kind::Text(None),
+    };
+    Field { name: column.name().to_owned(), kind, is_orderable: !matches!(kind, Kind::Bits(_)) }
+}
+
+#[inline]
+pub(super) fn read_line(
+    line: &[u8],
+    fields: &[Field],
+    scratch: &mut Vec<u8>,
+    row: &mut Row,
+) -> Sql<()> {
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    let (has_escapes, mut start) = (memchr::memchr(b'\\', line).is_some(), 0);
+    row.clear();
+    for (field, end) in fields.iter().zip(memchr::memchr_iter(b'\t', line).chain([line.len()])) {
+        let text = &line[std::mem::replace(&mut start, end + 1)..end];
+        match field.kind {
+            kind if !has_escapes => push(text, kind, row)?,
+            _ if text == b"\\N" => row.push(Column::Null)?,
+            Kind::Bytes => row.push(from_hex(text.get(3..).unwrap_or_default(), scratch))?,
+            kind => push(unescaped(text, scratch), kind, row)?,
+        }
+    }
+    if row.values.len() + row.extra.len() != fields.len()
+        || start <= line.len() && !fields.is_empty()
+    {
+        return Err(SqlError::Other("the table's columns changed while it was read".to_owned()));
+    }
+    Ok(())
+}
+
+/// What no column type can hold, such as `infinity` or a year BC, stays text.
+#[inline]
+fn push(bytes: &[u8], kind: Kind, row: &mut Row) -> Sql<()> {
+    let Ok(text) = str::from_utf8(bytes) else { return row.push_text(bytes) };
+    let double = || text.parse().ok().map(Column::Double);
+    let value = match kind {
+        Kind::Bool => Some(Column::Bool(matches!(text, "t" | "1"))),
+        Kind::Integer => text.parse().ok().map(Column::Long),
+        Kind::Bits(_) if let Ok(bits) = u64::from_str_radix(text, 2) => {
+            return row.push_unsigned(bits);
+        }
+        Kind::Decimal(_) => Decimal::new(text).ok().map(Column::Decimal).or_else(double),
+        Kind::Float | Kind::Double => double(),
+        kind if kind.is_temporal() => ISO.parse(text).ok(),
+        _ => None,
+    };
+    row.push(value.unwrap_or(Column::String(text)))
+}
+
+fn unescaped<'a>(text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    let mut bytes = text.iter().copied();
+    out.clear();
+    while let Some(byte) = bytes.next() {
+        out.push(match (byte == b'\\').then(|| bytes.next()).flatten() {
+            Some(b'b') => 8,
+            Some(b't') => b'\t',
+            Some(b'n') => b'\n',
+            Some(b'v') => 11,
+            Some(b'f') => 12,
+            Some(b'r') => b'\r',
+            escaped => escaped.unwrap_or(byte),
+        });
+    }
+    out
+}
+
+fn from_hex<'a>(digits: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
+    let half = |digit: u8| (digit & 15) + 9 * (digit >> 6);
+    out.clear();
+    out.extend(digits.as_chunks().0.iter().map(|[high, low]| half(*high) << 4 | half(*low)));
+    out
+}
+
+#[inline]
+pub(super) fn write(value: Column<'_>, kind: Kind, out: &mut Vec<u8>) -> Result<(), String> {
+    match (value, kind) {
+        (Column::Null, _) => out.extend_from_slice(b"\\N"),
+        (Column::Bool(value), _) => out.push(b'0' + u8::from(value)),
+        (Column::Double(value), _) => write_double(value, out),
+        (Column::Long(_) | Column::Decimal(_), Kind::Bits(width)) => {
+            let bits = match value {
+                Column::Long(bits) => bits.cast_unsigned(),
+                _ => value.to_string().parse().map_err(|_| format!("{value} has over 64 bits"))?,
+            };
+            out.extend((0..width).rev().map(|place| b'0' + (bits >> place & 1) as u8));
+        }
+        (Column::Bytes(bytes), _) => {
+            out.extend_from_slice(b"\\\\x");
+            write_hex(bytes, out);
+        }
+        (Column::String(text), _) => {
+            let mut rest = text.as_bytes();
+            while let Some(at) =
+                rest.iter().position(|byte| matches!(byte, 0 | b'\\' | b'\t' | b'\n' | b'\r'))
+            {
+                out.extend_from_slice(&rest[..at]);
+                out.extend_from_slice(match rest[at] {
+                    0 => return Err("PostgreSQL cannot hold the character U+0000 in text".to_owned()),
+                    b'\t' => b"\\t",
+                    b'\n' => b"\\n",
+                    b'\r' => b"\\r",
+                    _ => b"\\\\",
+                });
+                rest = &rest[at + 1..];
+            }
+            out.extend_from_slice(rest);
+        }
+        (Column::Instant(utc), _) => {
+            Column::Timestamp(utc).write_text(&ISO, out).map_err(|error| error.to_string())?;
+            out.push(b'Z');
+        }
+        _ => value.write_text(&ISO, out).map_err(|error| error.to_string())?,
+    }
+    Ok(())
+}
