@@ -36,6 +36,8 @@ pub enum Fault {
     None,
     ResetBeforeBody,
     ResetMidBody,
+    /// Asks for the body, answers `Fail` with this message, and closes without reading it.
+    RefuseEarly(&'static str),
     /// Commits, and closes the connection.
     DropReply,
     PublishTimeout,
@@ -424,6 +426,10 @@ impl Node {
 
         let body = match fault {
             Fault::ResetBeforeBody => None,
+            Fault::RefuseEarly(message) => {
+                let _ = exchange.body(usize::MAX).and_then(|_| exchange.reply(200, fail(message)));
+                None
+            }
             Fault::ResetMidBody => exchange.body(2).ok().and(None),
             _ => exchange.body(1).ok(),
         };

@@ -86,3 +86,12 @@ fn the_password_reaches_no_log_no_error_and_no_store() {
     let in_url = json!({"loadUrl": format!("http://loader:{PASSWORD}@{}", cluster.load_url())});
     assert!(!job(&cluster, 1, in_url).run(RUN).exits(2, &["no login"]).stderr.contains("hunter2"));
 }
+
+#[test]
+fn a_refusal_is_heard_though_the_backend_hangs_up_in_mid_body() {
+    let cluster = Cluster::doris(&COLUMNS);
+    cluster.cue([Fault::RefuseEarly("Access denied for table orders")]);
+    // More than the sockets' buffers hold.
+    let ran = job(&cluster, 500_000, json!({})).run(RUN).exits(1, &["Access denied for table"]);
+    assert!(!ran.stderr.contains("trying again"), "{}", ran.stderr);
+}

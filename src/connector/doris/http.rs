@@ -12,8 +12,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request, Response, Uri, header};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{Connector, DefaultConnector};
 use ureq::{Agent, Body, SendBody};
 
+use super::early_reply::ReadEarlyReplies;
 use super::{SettingError, StreamLoad};
 use crate::flush::SinkError;
 
@@ -42,7 +45,7 @@ pub(super) struct Answer {
     /// Null unless the body is JSON.
     pub json: Value,
     pub host: String,
-    /// Whether all of a load's body went out, without which it cannot commit.
+    /// Whether all of a load's body may have gone out, without which it cannot commit.
     pub is_body_sent: bool,
 }
 
@@ -82,8 +85,9 @@ impl Client {
             .timeout_per_write(Some(load_timeout))
             .user_agent(concat!("forebay/", env!("CARGO_PKG_VERSION")))
             .tls_config(tls.build());
+        let connector = DefaultConnector::new().chain(ReadEarlyReplies);
         Ok(Self {
-            agent: config.build().new_agent(),
+            agent: Agent::with_parts(config.build(), connector, DefaultResolver::default()),
             frontends,
             current: AtomicUsize::new(0),
             redirect_hosts: settings.redirect_hosts.clone(),

@@ -20,6 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod early_reply;
 mod encoder;
 mod headers;
 mod http;
