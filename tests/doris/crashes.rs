@@ -80,8 +80,10 @@ fn during_an_outage_the_reader_fills_the_store_and_memory_stays_bounded() {
     write_job(&sandbox, cluster.writer(json!({"batchSize": BATCH_MIB << 20})), json!({}));
     cluster.state().is_down = true;
     let mut running = sandbox.start(RUN);
-    eventually("all rows are queued", || sandbox.run("stats q.db").stdout.contains("finished"));
     let sql = |query| sqlite3(&sandbox.path("q.db"), query);
+    // The first connection asks for the table's columns, and the second is a task's.
+    eventually("the run has started", || cluster.state().connections > 1);
+    eventually("all rows are queued", || sql("SELECT max(finished) FROM channels") == "1");
     eventually("the outage is noted", || {
         sql("SELECT last_error FROM channels").contains("trying again")
     });

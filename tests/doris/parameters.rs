@@ -77,6 +77,7 @@ fn what_cannot_work_is_refused_by_name_before_anything_is_sent() {
         parameter("column", json!(["id", "ID"])),
         parameter("column", json!(null)),
         parameter("username", json!(null)),
+        (json!({"postSql": ["SELECT 1"]}), "connection[0].jdbcUrl: is required".to_owned()),
     ] {
         job(&cluster, 1, parameters).run(RUN).exits(2, &[&place]);
     }
@@ -132,4 +133,16 @@ fn names_that_could_not_be_checked_at_the_start_are_checked_before_the_first_loa
     cluster.state().is_down = false;
     sandbox.run(RUN).exits(1, &["no column `town`"]);
     assert!(cluster.labels_sent().is_empty());
+}
+
+#[test]
+fn a_jdbc_url_must_work_before_any_row_is_loaded_only_if_a_statement_needs_it() {
+    let (cluster, down) = (Cluster::doris(&COLUMNS), Cluster::doris(&COLUMNS));
+    down.state().is_down = true;
+    let url = format!("jdbc:mysql://{}/shop", down.load_url());
+    let connection = json!([{"jdbcUrl": url, "selectedDatabase": "shop", "table": ["orders"]}]);
+    let with = |sql| job(&cluster, 2, json!({"connection": connection, "postSql": [sql]}));
+    with("SELECT 1").run(RUN).exits(1, &[&down.load_url()]);
+    with(" ").run(RUN).ok();
+    assert_eq!((cluster.lines(), down.state().connections), (loaded(2), 1));
 }

@@ -28,6 +28,7 @@ mod parameters;
 mod reply;
 mod settings;
 mod sink;
+mod statements;
 mod writer;
 
 pub use settings::{Server, SettingError, StreamLoad};

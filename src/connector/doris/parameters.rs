@@ -34,7 +34,7 @@ pub(super) fn in_connection<'a>(
     match place.items().as_slice() {
         [] => Ok(place),
         [only] => Ok(only.clone()),
-        _ => Err(place.error("must name one; give each table its own entry of `content`")),
+        _ => Err(place.error("must be a single value, or a list of one")),
     }
 }
 

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::parameters::{self, Columns};
 use super::sink::no_such_column;
+use super::statements::Statements;
 use super::{Server, StreamLoad, StreamLoadSink};
 use crate::connector::{Context, Input, JobError, Params, Result, Slice, Writer};
 use crate::flush::Policy;
@@ -14,17 +15,15 @@ pub(super) struct StreamLoadWriter {
     settings: StreamLoad,
     columns: Columns,
     policy: Policy,
+    statements: Option<Statements>,
 }
 
 impl StreamLoadWriter {
     pub fn new(server: Server, params: &Params<'_>, context: &Context) -> Result<Self> {
-        for place in ["preSql", "postSql"].map(|key| params.get(key)) {
-            if !place.items().is_empty() {
-                return Err(place.error("is not supported"));
-            }
-        }
+        let settings = parameters::settings(server, params, context)?;
         let writer = Self {
-            settings: parameters::settings(server, params, context)?,
+            statements: Statements::new(params, &settings.table)?,
+            settings,
             columns: parameters::columns(params)?,
             policy: parameters::policy(server, params)?,
         };
@@ -56,9 +55,23 @@ impl StreamLoadWriter {
         JobError::Failed(format!("{}.{}: {cause}", self.settings.database, self.settings.table))
     }
 
+    /// Over the MySQL protocol or Doris's HTTP interface, whichever answers. A job that names its
+    /// columns may have a `jdbcUrl` that was never meant to work, so it tries that one last.
     fn table_columns(&self) -> Result<Vec<String>> {
-        let listed = self.sink(self.columns_so_far())?.table_columns();
-        listed.map_err(|error| self.failed(format!("cannot list its columns: {error}")))
+        let sink = self.sink(self.columns_so_far())?;
+        let by_http = || sink.table_columns().map_err(|error| error.to_string());
+        let by_sql = || match &self.statements {
+            Some(sql) => sql.table_columns(&self.settings).map_err(|error| error.to_string()),
+            None => Err("the job has no jdbcUrl".to_owned()),
+        };
+        let [first, second]: [&dyn Fn() -> _; 2] = match self.columns {
+            Columns::Listed(_) => [&by_http, &by_sql],
+            Columns::All | Columns::ByName => [&by_sql, &by_http],
+        };
+        first().or_else(|cause| {
+            second()
+                .map_err(|other| self.failed(format!("cannot list its columns: {cause}; {other}")))
+        })
     }
 
     /// The table's spelling of `names`. The server would leave a column NULL for any other.
@@ -73,6 +86,7 @@ impl StreamLoadWriter {
 
 impl Writer for StreamLoadWriter {
     fn plan(&self, _token: &str, slices: &[Slice]) -> Result<Vec<Value>> {
+        self.statements.iter().try_for_each(|sql| sql.check(&self.settings))?;
         let for_all = |columns: Vec<String>| vec![json!({"columns": columns}); slices.len()];
         match &self.columns {
             Columns::Listed(names) if self.settings.maps_columns() => Ok(for_all(names.clone())),
@@ -96,8 +110,16 @@ impl Writer for StreamLoadWriter {
         }
     }
 
+    fn prepare(&self, _targets: &[&Value]) -> Result<()> {
+        self.statements.iter().try_for_each(|sql| sql.run(&self.settings, &sql.before))
+    }
+
     fn write(&self, target: &Value, input: &mut Input<'_>) -> Result<Vec<u8>> {
         input.flush_to(&self.sink(Vec::deserialize(&target["columns"])?)?, &self.policy)?;
         Ok(Vec::new())
+    }
+
+    fn publish(&self, _written: &[(&Value, &[u8])]) -> Result<()> {
+        self.statements.iter().try_for_each(|sql| sql.run(&self.settings, &sql.after))
     }
 }
