@@ -10,7 +10,8 @@ use super::{Fallible, Fault, Reader};
 use crate::error::Error;
 
 pub(super) const PAGE_BYTES: u64 = 4096;
-const WAL_BYTES: u64 = 4 << 20;
+/// Small enough to recover and checkpoint quickly after a crash.
+const MAX_WAL_BYTES: u64 = 32 << 20;
 /// The ballast, the `-shm` file, and the pages that a commit's bookkeeping may add.
 const OVERHEAD_BYTES: u64 = BALLAST_BYTES + (256 << 10);
 
@@ -21,9 +22,9 @@ pub(crate) struct DiskLimits {
 }
 
 impl DiskLimits {
-    /// The length at which the WAL is checkpointed.
+    /// The longest that the WAL is let grow before it is checkpointed.
     pub fn wal_bytes(self) -> u64 {
-        self.total.map_or(WAL_BYTES, |total| (total / 16).min(WAL_BYTES))
+        self.total.map_or(MAX_WAL_BYTES, |total| (total / 16).min(MAX_WAL_BYTES))
     }
 }
 

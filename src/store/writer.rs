@@ -15,6 +15,11 @@ use crate::error::Result;
 
 /// WAL space that is always there, so that takes commit on a full disk.
 const WAL_RESERVE: u64 = 512 << 10;
+/// The length at which the WAL is checkpointed while rounds are small.
+const WAL_BYTES: u64 = 4 << 20;
+/// Larger rounds get a WAL that holds this many. A consumer that keeps up frees pages that the next
+/// rounds reuse, and a checkpoint copies only the last version of each.
+const ROUNDS_PER_WAL: u64 = 8;
 /// How long one attempt waits for another process's write lock, in steps of `BUSY_STEP`.
 const BUSY_STEPS: i32 = 400;
 const BUSY_STEP: Duration = Duration::from_micros(200);
@@ -32,6 +37,10 @@ pub(crate) struct Writer {
     /// The WAL's length when an outside reader last kept a checkpoint from finishing.
     blocked_at: u64,
     limits: DiskLimits,
+    /// The length at which the WAL is checkpointed now.
+    wal_target: u64,
+    /// The most WAL that one round has used since the last `shrink_step`.
+    largest_round: u64,
     /// Pages of the database that are known to have real space on disk.
     backed_pages: u64,
 }
@@ -55,10 +64,19 @@ impl Writer {
         // A full disk is no reason not to open: the first put that needs space tries again.
         let _ = side_files.hold_ballast();
 
-        let limits = DiskLimits::default();
-        let mut writer =
-            Self { sql, wal, side_files, wal_pages, blocked_at: 0, limits, backed_pages: 0 };
-        writer.set_limits(writer.reader().disk_limits()?)?;
+        let limits = Reader { sql: &sql }.disk_limits()?;
+        let mut writer = Self {
+            sql,
+            wal,
+            side_files,
+            wal_pages,
+            blocked_at: 0,
+            limits,
+            wal_target: 0,
+            largest_round: 0,
+            backed_pages: 0,
+        };
+        writer.size_wal(0);
         // After a failed sync the kernel may have dropped pages in the middle of the WAL.
         match writer.checkpoint() {
             Err(fault) if !fault.is_disk_full() => Err(fault),
@@ -76,7 +94,7 @@ impl Writer {
 
     /// The most event bytes worth putting in one round.
     pub fn round_bytes(&self) -> u64 {
-        self.limits.wal_bytes() / 2
+        self.limits.wal_bytes().min(WAL_BYTES) / 2
     }
 
     /// Changes whenever another process commits.
@@ -118,15 +136,18 @@ impl Writer {
         write: &mut impl FnMut(&mut Round<'_>) -> Fallible<T>,
     ) -> Fallible<(T, Vec<Touched>)> {
         self.sql.prepare_cached(begin)?.execute([])?;
+        let pages_before = self.wal_pages.load(Relaxed);
         let outcome = self.write_and_commit(database, write);
         // An error may have undone one statement or the whole transaction.
         if !self.sql.is_autocommit() {
             let _ = self.sql.execute_batch("ROLLBACK");
         }
         let (value, touched, limits) = outcome?;
-        if let Some(limits) = limits.filter(|limits| *limits != self.limits) {
-            // The round is committed whatever happens to this tuning.
-            let _ = self.set_limits(limits);
+        if let Some(limits) = limits {
+            self.limits = limits;
+            let round = self.wal_pages.load(Relaxed).saturating_sub(pages_before) * PAGE_BYTES;
+            self.largest_round = self.largest_round.max(round);
+            self.size_wal(self.wal_target);
         }
         Ok((value, touched))
     }
@@ -168,15 +189,19 @@ impl Writer {
         Ok(())
     }
 
-    fn set_limits(&mut self, limits: DiskLimits) -> Fallible<()> {
-        self.limits = limits;
-        let keep = limits.wal_bytes() + limits.wal_bytes() / 2;
-        Ok(self.sql.pragma_update(None, "journal_size_limit", keep.max(WAL_RESERVE))?)
+    fn size_wal(&mut self, at_least: u64) {
+        let wanted = (ROUNDS_PER_WAL * self.largest_round).next_power_of_two();
+        let target = wanted.max(at_least).max(WAL_BYTES).min(self.limits.wal_bytes());
+        if target != std::mem::replace(&mut self.wal_target, target) {
+            // Only tuning: the round before it is committed whatever happens here.
+            let keep = (target + target / 2).max(WAL_RESERVE);
+            let _ = self.sql.pragma_update(None, "journal_size_limit", keep);
+        }
     }
 
     /// Keeps the WAL small, so that it is overwritten: that syncs faster than appending.
     pub fn checkpoint_if_due(&mut self, database: &Database) -> Result<()> {
-        let (pages, due) = (self.wal_pages.load(Relaxed), self.limits.wal_bytes() / PAGE_BYTES);
+        let (pages, due) = (self.wal_pages.load(Relaxed), self.wal_target / PAGE_BYTES);
         if pages < due || (self.blocked_at..self.blocked_at + due / 4).contains(&pages) {
             return Ok(());
         }
@@ -193,7 +218,7 @@ impl Writer {
                 self.wal_pages.store(0, Relaxed);
             }
             Ok(Some(pages)) => {
-                let worrying = 2 * self.limits.wal_bytes() / PAGE_BYTES;
+                let worrying = 2 * self.wal_target / PAGE_BYTES;
                 if pages >= worrying && self.blocked_at < worrying {
                     tracing::warn!(
                         store = %database.path.display(),
@@ -221,7 +246,12 @@ impl Writer {
     }
 
     /// Gives a little unused space back to the file system. Returns whether there is more to do.
-    pub fn shrink_step(&mut self, database: &Database) -> Result<bool> {
+    pub fn shrink_step(&mut self, database: &Database, is_closing: bool) -> Result<bool> {
+        self.size_wal(0);
+        if std::mem::take(&mut self.largest_round) > WAL_BYTES / ROUNDS_PER_WAL && !is_closing {
+            // The space is in use, and would only have to be found again.
+            return Ok(false);
+        }
         let sizes = || -> Fallible<(u64, u64, u64)> {
             let reader = self.reader();
             let wal = self.wal.metadata()?.len();
@@ -231,7 +261,7 @@ impl Writer {
         // Shrinking moves live pages to the front, so wait until there are few of them.
         let mostly_free =
             free > SPARE_PAGES && free > pages - pages / 8 - SPARE_PAGES.min(pages / 2);
-        if !mostly_free && wal <= 2 * self.limits.wal_bytes() {
+        if !mostly_free && wal <= (2 * self.wal_target).max(WAL_RESERVE) {
             return Ok(false);
         }
         self.checkpoint_now(database)?;

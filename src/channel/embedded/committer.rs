@@ -287,7 +287,9 @@ impl Committer {
         // What is left to give back after this is given back by the next process.
         let give_up = Instant::now() + Duration::from_millis(500);
         let mut writer = self.database.writer();
-        while Instant::now() < give_up && matches!(writer.shrink_step(&self.database), Ok(true)) {}
+        while Instant::now() < give_up
+            && matches!(writer.shrink_step(&self.database, true), Ok(true))
+        {}
     }
 
     /// Takes the right to consume a channel.

@@ -48,7 +48,7 @@ impl Committer {
                 };
             } else if now >= next_shrink && pipeline.is_idle() {
                 drop(pipeline);
-                let shrunk = self.database.writer().shrink_step(&self.database);
+                let shrunk = self.database.writer().shrink_step(&self.database, false);
                 // A pause even when there is more to do, so that puts get the writer in between.
                 next_shrink = Instant::now()
                     + if matches!(shrunk, Ok(true)) { TICK / 25 } else { SHRINK_EVERY };
