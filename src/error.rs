@@ -53,9 +53,11 @@ pub enum Error {
     #[error("the stream has finished")]
     Finished,
 
-    /// Someone else removed an event of this batch, for example with `forebay purge`. The rest of
-    /// the batch is delivered again.
-    #[error("an event of this batch was removed from channel `{channel}` by someone else")]
+    /// Someone else removed an event of this batch, for example with `forebay purge`, or on
+    /// PostgreSQL its lease expired. What is left of the batch is delivered again.
+    #[error(
+        "an event of this batch was removed from channel `{channel}`, or leased, by someone else"
+    )]
     LeaseLost {
         /// The channel's name.
         channel: String,
@@ -111,13 +113,22 @@ pub enum Error {
         cause: String,
     },
 
-    /// A write or sync failed at a point where **the commit may or may not be on disk**. The
-    /// store has stopped writing; drop every handle and open it again to find out.
-    #[error("outcome unknown: {cause}; {} has stopped writing, so open it again to see what was kept", path.display())]
+    /// A write or sync failed at a point where **the commit may or may not be on disk**. A
+    /// store in a file has stopped writing; drop every handle and open it again to find out.
+    #[error("outcome unknown: {cause}; open {} again to see what was kept", path.display())]
     OutcomeUnknown {
         /// The store.
         path: PathBuf,
         /// The failure.
+        cause: String,
+    },
+
+    /// The PostgreSQL server did not answer, and the call was not one that waits for it.
+    #[error("cannot reach {}: {cause}", path.display())]
+    Unreachable {
+        /// The store's URL, without its password.
+        path: PathBuf,
+        /// What went wrong last.
         cause: String,
     },
 

@@ -48,11 +48,13 @@ mod pace;
 mod record;
 mod store;
 mod sync;
+#[cfg(feature = "postgres")]
+mod tls;
 mod typed;
 
 pub use channel::{
-    Batch, Channel, ChannelBuilder, Events, Receipt, Refused, Stats, Store, StoreBuilder, Take,
-    Transaction,
+    Batch, Channel, ChannelBuilder, Events, Forwarder, Receipt, Refused, Stats, Store,
+    StoreBuilder, Take, Transaction,
 };
 pub use error::{Error, Result};
 pub use event::{AsEvent, Event, EventRef, Headers, MAX_EVENT_BYTES, Tally};

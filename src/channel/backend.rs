@@ -2,17 +2,20 @@
 
 use std::any::Any;
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::ops::{Range, RangeInclusive};
+use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::Stats;
 use super::receipt::{Receipt, Ticket};
+use super::{Channel, Stats};
 use crate::error::{Error, Result};
 use crate::event::{EventRef, IdSet, Placed, Tally};
-use crate::store::{Attempts, Change, DeadLetter, Seal, Settings};
+use crate::store::{Attempts, Change, DeadLetter, Loaded, Note, Seal, Settings};
+use crate::sync::{block_on, lock};
 
 /// One channel, as whole operations.
 pub(crate) trait Backend: Any + Send + Sync {
@@ -25,7 +28,9 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn submit(&self, parts: &mut Vec<Part>, terms: &Terms<'_>) -> Result<Receipt>;
 
     /// Returns once `ticket`, which `submit` issued, has its outcome.
-    fn wait(&self, ticket: &Ticket);
+    fn wait(&self, ticket: &Ticket) {
+        block_on(poll_fn(|context| ticket.poll(context)), None);
+    }
 
     /// Leases events, which may be shown to the consumer once the receipt is good.
     /// While `is_over` is set, a channel that is empty counts as finished.
@@ -57,6 +62,37 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn purge_dead(&self, ids: RangeInclusive<u64>) -> Result<u64>;
 }
 
+/// A store: what can be done without opening a channel.
+pub(crate) trait Storage: Any + Send + Sync {
+    fn path(&self) -> &Path;
+
+    /// With `settings`, or without them as it is stored.
+    fn open_channel(self: Arc<Self>, name: &str, settings: Option<Settings>) -> Result<Channel>;
+
+    fn stats(&self) -> Result<Vec<Stats>>;
+
+    fn purge(&self, channel: &str) -> Result<Tally>;
+
+    fn next_id(&self, channel: &str) -> Result<u64>;
+
+    /// `None` if none of `ids` is pending.
+    fn page(&self, channel: &str, ids: Range<u64>) -> Result<Option<Page>>;
+
+    fn dead_letters(
+        &self,
+        channel: &str,
+        ids: RangeInclusive<u64>,
+        max: usize,
+    ) -> Result<Vec<DeadLetter>>;
+
+    fn move_to_dead(&self, channel: &str, id: u64, reason: &str) -> Result<()>;
+
+    fn purge_dead(&self, channel: &str, ids: RangeInclusive<u64>) -> Result<u64>;
+}
+
+/// Some pending ids, and the first segments that hold any of them.
+pub(crate) type Page = (IdSet, Vec<Loaded>);
+
 /// What a call does when it cannot go on yet.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Wait<'a> {
@@ -69,6 +105,15 @@ pub(crate) enum Wait<'a> {
 }
 
 impl Wait<'_> {
+    /// The same patience, for a thread that works on the caller's behalf.
+    pub fn for_thread(self) -> Wait<'static> {
+        match self {
+            Self::Forever | Self::Task(_) => Wait::Forever,
+            Self::Never => Wait::Never,
+            Self::Until(deadline) => Wait::Until(deadline),
+        }
+    }
+
     pub fn at_most(timeout: Duration) -> Self {
         Instant::now().checked_add(timeout).map_or(Self::Forever, Self::Until)
     }
@@ -106,6 +151,21 @@ pub(crate) struct Chain {
     pub held_up: AtomicBool,
 }
 
+impl Chain {
+    /// The error of the first commit that failed.
+    pub fn error(&self) -> Option<Error> {
+        lock(&self.broken).as_ref().map(|broken| broken.error.clone())
+    }
+
+    pub fn fail(&self, error: &Error, mut parts: Vec<Part>) {
+        let mut broken = lock(&self.broken);
+        broken
+            .get_or_insert_with(|| Broken { error: error.clone(), parts: Vec::new() })
+            .parts
+            .append(&mut parts);
+    }
+}
+
 pub(crate) struct Broken {
     pub error: Error,
     /// What the failed commits held, oldest first.
@@ -118,11 +178,21 @@ pub(crate) struct Part {
     pub change: Change,
     /// Released once the change is applied, which returns the events that it did not remove.
     pub leases: Vec<Lease>,
+    /// The lease that a seal is for, when it goes on after the commit.
+    #[cfg_attr(not(feature = "postgres"), allow(dead_code))]
+    pub lease_token: i64,
 }
 
 impl Part {
     pub fn new(backend: Arc<dyn Backend>, change: Change) -> Self {
-        Self { backend, change, leases: Vec::new() }
+        Self { backend, change, leases: Vec::new(), lease_token: 0 }
+    }
+
+    /// Removes all of `lease`, for the reason that `note` gives.
+    pub fn removing(lease: Lease, note: Note) -> Self {
+        let change = Change { remove: lease.ids(), remove_size: lease.size, ..Change::of(note) };
+        let part = Self::new(Arc::clone(&lease.backend), change);
+        Self { leases: vec![lease], ..part }
     }
 }
 
@@ -145,6 +215,8 @@ pub(crate) struct Lease {
     pub attempts: BTreeMap<u64, Attempts>,
     /// The store knows of the lease, and must hear of its end.
     pub recorded: bool,
+    /// Its name on a server, and otherwise 0.
+    pub token: i64,
 }
 
 impl Lease {
@@ -156,6 +228,7 @@ impl Lease {
             seal: None,
             attempts: BTreeMap::new(),
             recorded: false,
+            token: 0,
         }
     }
 
@@ -195,5 +268,18 @@ impl Drop for Lease {
         if !self.is_empty() {
             self.backend.release(self);
         }
+    }
+}
+
+pub(super) fn not_one_store() -> Error {
+    Error::invalid(
+        "one transaction can span takes, puts and several channels only if all are durable channels of one store",
+    )
+}
+
+/// Warns at each power of two, since a warning for each put would flood the log during an outage.
+pub(super) fn warn_of_drops(channel: &str, dropped: u64, total: u64) {
+    if total.checked_ilog2() != total.saturating_sub(dropped).checked_ilog2() {
+        tracing::warn!(channel, "the channel is full; {total} old events dropped so far");
     }
 }

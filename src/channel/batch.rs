@@ -208,7 +208,10 @@ impl Batch {
     fn commit_notes(&self, notes: Vec<Note>) -> Result<()> {
         let part =
             Part::new(Arc::clone(&self.channel.backend), Change { notes, ..Change::default() });
-        self.channel.backend.submit(&mut vec![part], &Terms::SYNCED)?.wait()
+        self.channel
+            .backend
+            .submit(&mut vec![Part { lease_token: self.lease.token, ..part }], &Terms::SYNCED)?
+            .wait()
     }
 
     fn except(&mut self, id: u64, exception: Exception) -> Result<()> {
@@ -267,7 +270,7 @@ impl Batch {
         let first_id = lease.first_id();
         change.notes.extend(lease.seal.as_ref().map(|_| Note::Unseal { first_id }));
         change.notes.extend(lease.recorded.then_some(Note::Unleased { first_id }));
-        Part { backend, change, leases: vec![lease] }
+        Part { leases: vec![lease], ..Part::new(backend, change) }
     }
 
     /// An event that was held alone is to blame for a panic; those of a larger batch are suspects.

@@ -102,7 +102,7 @@ impl ChannelBuilder {
     /// # Errors
     /// [`Error::Invalid`] if a limit is 0.
     pub fn memory(self) -> Result<Channel> {
-        Ok(Channel { backend: Queue::in_memory(self.settings(Kind::Memory)?), _opening: None })
+        Ok(Channel::new(Queue::in_memory(self.settings(Kind::Memory)?), ()))
     }
 
     /// Opens or creates a channel whose puts are on disk when they return.

@@ -40,9 +40,7 @@ impl Channel {
 impl Store {
     /// As [`Channel::dead_letters`].
     pub fn dead_letters(&self, channel: &str) -> impl Iterator<Item = Result<DeadLetter>> {
-        paged(move |ids| {
-            self.read(|reader| reader.dead_letters(&reader.channel(channel)?.key, ids, PAGE))
-        })
+        paged(move |ids| self.storage.dead_letters(channel, ids, PAGE))
     }
 
     /// Makes a pending event a dead letter, to get a consumer past it. If it is leased, that
@@ -51,7 +49,7 @@ impl Store {
     /// # Errors
     /// [`Error::Invalid`] if the event is not pending on disk, or is sealed.
     pub fn move_to_dead(&self, channel: &str, id: u64, reason: &str) -> Result<()> {
-        self.write_channel(channel, |round, key| round.move_to_dead(key, id, reason))
+        self.storage.move_to_dead(channel, id, reason)
     }
 
     /// As [`Channel::retry_dead`]. If another process owns the channel, which only a spillable one
@@ -60,12 +58,12 @@ impl Store {
     /// # Errors
     /// Also [`Error::NoSuchChannel`].
     pub fn retry_dead(&self, channel: &str, ids: impl RangeBounds<u64>) -> Result<u64> {
-        self.read(|reader| reader.channel(channel))?;
+        self.storage.next_id(channel)?;
         let Some(ids) = inclusive(ids) else { return Ok(0) };
         match self.channel(channel) {
-            Err(Error::InUse { .. }) => {
-                self.write_channel(channel, |round, key| round.request_retries(key, ids.clone()))
-            }
+            Err(Error::InUse { .. }) => self
+                .file()?
+                .write_channel(channel, |round, key| round.request_retries(key, ids.clone())),
             opened => opened?.retry_dead(ids),
         }
     }
@@ -76,7 +74,7 @@ impl Store {
     /// Also [`Error::NoSuchChannel`].
     pub fn purge_dead(&self, channel: &str, ids: impl RangeBounds<u64>) -> Result<u64> {
         let Some(ids) = inclusive(ids) else { return Ok(0) };
-        self.write_channel(channel, |round, key| round.delete_dead_letters(key, ids.clone()))
+        self.storage.purge_dead(channel, ids)
     }
 }
 

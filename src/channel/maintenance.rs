@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Store;
+use super::store::{needs_a_file, server_url};
 use crate::error::Result;
 use crate::store::{Database, Salvaged, Verified};
 
@@ -13,7 +14,7 @@ impl Store {
     /// # Errors
     /// If it cannot even list the channels. Other damage is in [`Verified::problems`].
     pub fn verify(&self) -> Result<Verified> {
-        self.database().read_at_length(|reader| reader.verify())
+        self.database()?.read_at_length(|reader| reader.verify())
     }
 
     /// Writes a consistent copy of what is on disk to a new file.
@@ -21,7 +22,7 @@ impl Store {
     /// # Errors
     /// [`Error::Invalid`](crate::Error::Invalid) if `to` exists. A failed copy leaves no file.
     pub fn backup(&self, to: impl AsRef<Path>) -> Result<()> {
-        self.database().backup(to.as_ref())
+        self.database()?.backup(file_path(to.as_ref())?)
     }
 
     /// Copies every readable event, dead letter, checkpoint and seal into a new store, with the same
@@ -31,6 +32,11 @@ impl Store {
     /// # Errors
     /// As [`backup`](Self::backup), or if the channels cannot be listed.
     pub fn salvage(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<Salvaged> {
-        Database::salvage(from.as_ref(), to.as_ref())
+        Database::salvage(file_path(from.as_ref())?, file_path(to.as_ref())?)
     }
+}
+
+/// Keeps a URL, which may hold a password, out of messages about files.
+fn file_path(path: &Path) -> Result<&Path> {
+    server_url(path).map_or(Ok(path), |_| Err(needs_a_file()))
 }

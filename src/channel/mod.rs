@@ -5,8 +5,11 @@ mod batch;
 mod builder;
 mod dead;
 mod embedded;
+mod forward;
 mod maintenance;
 mod peek;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod receipt;
 mod stats;
 mod store;
@@ -20,7 +23,7 @@ pub(crate) use backend::Wait;
 use backend::{Backend, Part, Terms};
 pub use batch::{Batch, Events};
 pub use builder::ChannelBuilder;
-use embedded::Opening;
+pub use forward::Forwarder;
 pub use receipt::Receipt;
 pub use stats::Stats;
 pub use store::{Store, StoreBuilder};
@@ -38,10 +41,15 @@ use crate::store::{Change, Kind, Note};
 #[derive(Clone)]
 pub struct Channel {
     backend: Arc<dyn Backend>,
-    _opening: Option<Arc<Opening>>,
+    /// Closes the channel when the last clone goes.
+    _opening: Arc<dyn Send + Sync>,
 }
 
 impl Channel {
+    fn new(backend: Arc<dyn Backend>, opening: impl Send + Sync + 'static) -> Self {
+        Self { backend, _opening: Arc::new(opening) }
+    }
+
     /// Sets limits and chooses the kind. For a durable channel with no limits, use
     /// [`Store::channel`].
     pub fn builder() -> ChannelBuilder {
@@ -134,6 +142,11 @@ impl Channel {
     /// Stores a named value on its own, and syncs it.
     pub(crate) fn set_checkpoint(&self, name: &str, value: Vec<u8>) -> Result<()> {
         self.note(Note::Checkpoint { name: name.to_owned(), value }, &Terms::SYNCED)
+    }
+
+    fn is_in_a_file(&self) -> bool {
+        self.kind() != Kind::Memory
+            && (&*self.backend as &dyn std::any::Any).is::<embedded::Queue>()
     }
 
     fn note(&self, note: Note, terms: &Terms<'_>) -> Result<()> {

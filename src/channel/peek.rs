@@ -5,8 +5,6 @@ use crate::error::Error;
 use crate::event::EventRef;
 use crate::store::Loaded;
 
-const PAGE_BYTES: u64 = 1 << 20;
-
 impl Store {
     /// Shows `visit` the events that the store holds of a channel, oldest first, until it returns
     /// `false`. Nothing is leased or removed, so this is safe while any process uses the channel.
@@ -19,11 +17,9 @@ impl Store {
         channel: &str,
         mut visit: impl FnMut(EventRef<'_>) -> Result<bool, E>,
     ) -> Result<(), E> {
-        let (mut next_id, end_id) = (0, self.read(|reader| reader.channel(channel))?.next_id);
+        let (mut next_id, end_id) = (0, self.storage.next_id(channel)?);
         // A snapshot for each page, so that a slow visitor does not hold up the WAL.
-        while let Some((pending, page)) =
-            self.read(|reader| reader.page(channel, next_id..end_id, PAGE_BYTES))?
-        {
+        while let Some((pending, page)) = self.storage.page(channel, next_id..end_id)? {
             for loaded in page {
                 let placed = match loaded {
                     Loaded::Sound(placed) => placed,
@@ -41,7 +37,7 @@ impl Store {
                         return Ok(());
                     }
                 }
-                next_id = placed.ids().end;
+                next_id = pending.within(placed.ids()).last().map_or(next_id, |ids| ids.end);
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::backend::Backend;
 use crate::error::Result;
-use crate::sync::lock;
+use crate::sync::{add_waker, lock};
 
 /// The outcome of a commit that is still under way: [`wait`](Self::wait) for it, or `.await` it.
 ///
@@ -52,13 +52,7 @@ impl Future for Receipt {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        if let (None, Some((ticket, _))) = (self.outcome(), &self.pending) {
-            let mut wakers = lock(&ticket.wakers);
-            if !wakers.iter().any(|waker| waker.will_wake(context.waker())) {
-                wakers.push(context.waker().clone());
-            }
-        }
-        self.outcome().map_or(Poll::Pending, Poll::Ready)
+        self.pending.as_ref().map_or(Poll::Ready(Ok(())), |(ticket, _)| ticket.poll(context))
     }
 }
 
@@ -80,6 +74,13 @@ pub(crate) struct Ticket {
 impl Ticket {
     pub fn is_done(&self) -> bool {
         self.outcome.get().is_some()
+    }
+
+    pub fn poll(&self, context: &Context<'_>) -> Poll<Result<()>> {
+        if !self.is_done() {
+            add_waker(&mut lock(&self.wakers), context.waker());
+        }
+        self.outcome.get().cloned().map_or(Poll::Pending, Poll::Ready)
     }
 
     /// The first outcome stands.

@@ -2,21 +2,23 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::backend::Storage;
 use super::embedded::Session;
 use super::{Channel, Stats};
 use crate::error::{Error, Result};
 use crate::event::Tally;
-use crate::store::{ChannelKey, Database, Fallible, OpenOptions, Reader, Round, Settings};
+use crate::store::{Database, Fallible, OpenOptions, Round, Settings};
 
 /// Below this there would be no room beside the WAL and the ballast.
 const MIN_DISK_LIMIT: u64 = 4 << 20;
+const MAX_NAME_BYTES: usize = 255;
 
-/// One SQLite file that holds any number of named channels.
+/// Named channels, in one SQLite file or on a PostgreSQL server.
 ///
-/// Clones share the connection. The file closes when the last `Store` and [`Channel`] are dropped.
+/// Clones share the connection. The store closes when the last `Store` and [`Channel`] are dropped.
 #[derive(Clone)]
 pub struct Store {
-    pub(super) session: Arc<Session>,
+    pub(super) storage: Arc<dyn Storage>,
 }
 
 /// Options for opening a [`Store`].
@@ -61,7 +63,11 @@ impl StoreBuilder {
     /// As [`Store::open`].
     pub fn open(self, path: impl AsRef<Path>) -> Result<Store> {
         self.check()?;
-        self.start(Database::open(path.as_ref(), &self.options)?)
+        let storage = match server_url(path.as_ref()) {
+            Some(url) => connect(url, self.options.create)?,
+            None => Session::start(Database::open(path.as_ref(), &self.options)?)?,
+        };
+        self.start(storage)
     }
 
     /// Opens a new [temporary store](Store::temporary).
@@ -70,7 +76,7 @@ impl StoreBuilder {
     /// If the temporary folder cannot be written.
     pub fn temporary(self) -> Result<Store> {
         self.check()?;
-        self.start(Database::open_temporary()?)
+        self.start(Session::start(Database::open_temporary()?)?)
     }
 
     fn check(&self) -> Result<()> {
@@ -82,8 +88,8 @@ impl StoreBuilder {
         }
     }
 
-    fn start(&self, database: Database) -> Result<Store> {
-        let store = Store { session: Session::start(database)? };
+    fn start(&self, storage: Arc<dyn Storage>) -> Result<Store> {
+        let store = Store { storage };
         self.apply_to(&store).map(|()| store)
     }
 
@@ -99,7 +105,7 @@ impl StoreBuilder {
 
 impl Store {
     /// Opens the store at `path`, creating it if it is missing. The folder must exist, on a local
-    /// file system.
+    /// file system. With the `postgres` feature, `path` can also be a `postgres://` URL.
     ///
     /// # Errors
     /// [`Error::NotAStore`] if the file is something else, or of a newer format; it is not touched.
@@ -121,9 +127,9 @@ impl Store {
         StoreBuilder::default()
     }
 
-    /// The database file.
+    /// The database file, or the server's URL without its password.
     pub fn path(&self) -> &Path {
-        self.database().path()
+        self.storage.path()
     }
 
     /// Opens a channel with its stored kind and limits. A missing one is created, durable and with
@@ -140,10 +146,7 @@ impl Store {
     /// # Errors
     /// If the store cannot be read.
     pub fn stats(&self) -> Result<Vec<Stats>> {
-        self.read(|reader| {
-            let stats = |row| Ok(Stats::stored(row, reader.oldest_at(&row.key)?));
-            reader.channels()?.iter().map(stats).collect()
-        })
+        self.storage.stats()
     }
 
     /// Deletes every event that the store holds of a channel, except sealed batches, and returns
@@ -152,36 +155,61 @@ impl Store {
     /// # Errors
     /// [`Error::NoSuchChannel`], or if the store cannot be written; nothing is deleted then.
     pub fn purge(&self, channel: &str) -> Result<Tally> {
-        self.write_channel(channel, |round, key| round.purge(key))
+        self.storage.purge(channel)
     }
 
     pub(super) fn open_channel(&self, name: &str, settings: Option<Settings>) -> Result<Channel> {
-        let opening = self.session.open(name, settings)?;
-        Ok(Channel { backend: opening.queue.clone(), _opening: Some(Arc::new(opening)) })
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            let rule = format!("1 to {MAX_NAME_BYTES} bytes, with no control characters");
+            return Err(Error::invalid(format!(
+                "{name:?} is not a channel name: it must be {rule}"
+            )));
+        }
+        Arc::clone(&self.storage).open_channel(name, settings)
     }
 
-    pub(crate) fn database(&self) -> &Database {
-        &self.session.committer.database
+    /// For what only a store in a file can do.
+    pub(super) fn file(&self) -> Result<&Session> {
+        (&*self.storage as &dyn std::any::Any).downcast_ref().ok_or_else(needs_a_file)
     }
 
-    pub(crate) fn read<T>(&self, read: impl FnOnce(&Reader<'_>) -> Fallible<T>) -> Result<T> {
-        self.database().read(read)
+    pub(crate) fn database(&self) -> Result<&Database> {
+        Ok(&self.file()?.committer.database)
+    }
+
+    #[cfg(feature = "job")]
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&crate::store::Reader<'_>) -> Fallible<T>,
+    ) -> Result<T> {
+        self.database()?.read(read)
     }
 
     /// Runs `write` as one synced transaction.
     pub(crate) fn write<T>(&self, write: impl FnMut(&mut Round<'_>) -> Fallible<T>) -> Result<T> {
-        self.session.committer.write_synced(write)
+        self.file()?.committer.write_synced(write)
     }
+}
 
-    /// Changes a channel from outside, whether or not any process has it open.
-    pub(super) fn write_channel<T>(
-        &self,
-        name: &str,
-        mut write: impl FnMut(&mut Round<'_>, &ChannelKey) -> Fallible<T>,
-    ) -> Result<T> {
-        let value = self.write(|round| write(round, &round.channel(name)?.key))?;
-        self.session.refresh(name).map(|()| value)
-    }
+pub(super) fn server_url(path: &Path) -> Option<&str> {
+    path.to_str()
+        .filter(|text| text.starts_with("postgres://") || text.starts_with("postgresql://"))
+}
+
+pub(super) fn needs_a_file() -> Error {
+    Error::invalid(
+        "jobs, disk limits, verify, backup and salvage need a store in a file, not on PostgreSQL",
+    )
+}
+
+#[cfg(feature = "postgres")]
+fn connect(url: &str, create: bool) -> Result<Arc<dyn Storage>> {
+    Ok(Arc::new(super::postgres::Session::connect(url, create)?))
+}
+
+#[cfg(not(feature = "postgres"))]
+fn connect(_url: &str, _create: bool) -> Result<Arc<dyn Storage>> {
+    Err(Error::invalid("a store on PostgreSQL needs the crate's `postgres` feature"))
 }
 
 impl fmt::Debug for Store {

@@ -107,7 +107,7 @@ impl Transaction {
 
     /// Stores a named value, such as a source's offset, atomically with the commit.
     pub fn checkpoint(&mut self, name: impl Into<String>, value: impl Into<Vec<u8>>) {
-        self.drafts[0].add_note(Note::Checkpoint { name: name.into(), value: value.into() });
+        self.add_note(Note::Checkpoint { name: name.into(), value: value.into() });
     }
 
     /// The events put to the transaction's own channel since the last commit.
@@ -202,14 +202,16 @@ impl Transaction {
         self.commit()
     }
 
+    pub(super) fn add_note(&mut self, note: Note) {
+        self.drafts[0].change.add_note(note);
+    }
+
     fn commit_within(&mut self, wait: Wait<'_>) -> Result<()> {
         self.start(wait, true).and_then(|receipt| receipt.wait()).inspect_err(|_| self.recover())
     }
 
     fn start(&mut self, wait: Wait<'_>, attended: bool) -> Result<Receipt> {
-        if let Some(broken) =
-            self.chain.as_ref().and_then(|chain| Some(lock(&chain.broken).as_ref()?.error.clone()))
-        {
+        if let Some(broken) = self.chain.as_ref().and_then(|chain| chain.error()) {
             return Err(broken);
         }
         let mut parts: Vec<Part> = self.drafts.iter_mut().map(Draft::take_part).collect();
@@ -300,19 +302,11 @@ impl Draft {
         Ok(())
     }
 
-    fn add_note(&mut self, note: Note) {
-        if matches!(note, Note::Checkpoint { .. }) {
-            self.change.notes.retain(|older| !note.replaces(older));
-        }
-        self.change.notes.push(note);
-    }
-
     fn take_part(&mut self) -> Part {
         let change = Change { put: self.events.take(), ..std::mem::take(&mut self.change) };
         Part {
-            backend: Arc::clone(&self.channel.backend),
-            change,
             leases: std::mem::take(&mut self.leases),
+            ..Part::new(Arc::clone(&self.channel.backend), change)
         }
     }
 
@@ -321,7 +315,7 @@ impl Draft {
         self.change.put_size += change.put_size;
         self.change.remove.insert_all(&change.remove);
         self.change.remove_size += change.remove_size;
-        change.notes.into_iter().for_each(|note| self.add_note(note));
+        change.notes.into_iter().for_each(|note| self.change.add_note(note));
         self.leases.append(&mut leases);
     }
 }

@@ -2,6 +2,7 @@
 
 mod headers;
 mod ids;
+mod packed;
 mod segment;
 mod tally;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 pub use headers::Headers;
 pub(crate) use ids::IdSet;
+pub(crate) use packed::{BODY_SPILLED, HEADERS_SPILLED, Packed, checksum};
 pub(crate) use segment::{Placed, SPILL_BYTES, Segment, SegmentList};
 pub use tally::Tally;
 

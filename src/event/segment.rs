@@ -254,6 +254,19 @@ impl Placed {
         Tally::new(ids.end - ids.start, self.segment.size_of(index(ids.start)..index(ids.end)))
     }
 
+    /// The end of the longest start of `ids` that fits in `bytes`.
+    pub fn end_within_bytes(&self, ids: Range<u64>, bytes: u64) -> u64 {
+        if self.size_of(ids.clone()).bytes <= bytes {
+            return ids.end;
+        }
+        let mut used = 0;
+        let overflows = |id: &u64| {
+            used += self.event(*id).size();
+            used > bytes
+        };
+        ids.clone().find(overflows).unwrap_or(ids.end)
+    }
+
     #[inline]
     pub fn event(&self, id: u64) -> EventRef<'_> {
         EventRef { placed: self, index: (id - self.first_id) as usize }

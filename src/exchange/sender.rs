@@ -64,11 +64,7 @@ impl RecordSender {
             flush_after,
         });
         let timed = Arc::clone(&shared);
-        let timer = std::thread::Builder::new()
-            .name("forebay-flush".to_owned())
-            .spawn(move || timed.flush_by_age());
-        let timer =
-            timer.map_err(|error| Error::invalid(format!("cannot start a thread: {error}")))?;
+        let timer = sync::spawn("forebay-flush", move || timed.flush_by_age())?;
         Ok(Self {
             shared,
             timer: Some(timer),

@@ -50,7 +50,7 @@ impl Run {
             Mode::Persistent(path) => {
                 let store = Store::open(path)?;
                 let lock = store
-                    .database()
+                    .database()?
                     .try_lock("job")?
                     .ok_or_else(|| JobError::AlreadyRunning(path.clone()))?;
                 limited().apply_to(&store)?;

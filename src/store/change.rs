@@ -24,6 +24,13 @@ impl Change {
         self.put.is_empty() && self.remove.is_empty() && self.notes.is_empty()
     }
 
+    pub fn add_note(&mut self, note: Note) {
+        if matches!(note, Note::Checkpoint { .. } | Note::Expect { .. }) {
+            self.notes.retain(|older| !note.replaces(older));
+        }
+        self.notes.push(note);
+    }
+
     /// The memory that the events being put occupy.
     pub fn footprint(&self) -> Tally {
         self.put.iter().map(|segment| segment.footprint()).sum()
@@ -36,6 +43,11 @@ pub(crate) enum Note {
     Checkpoint {
         name: String,
         value: Vec<u8>,
+    },
+    /// The commit is refused unless the checkpoint has this value before it.
+    Expect {
+        name: String,
+        value: Option<Vec<u8>>,
     },
     Seal(Seal),
     Unseal {
@@ -73,7 +85,7 @@ impl Note {
     }
 
     pub fn replaces(&self, older: &Self) -> bool {
-        matches!((self, older), (Self::Checkpoint { name: a, .. }, Self::Checkpoint { name: b, .. }) if a == b)
+        matches!((self, older), (Self::Checkpoint { name: a, .. }, Self::Checkpoint { name: b, .. }) | (Self::Expect { name: a, .. }, Self::Expect { name: b, .. }) if a == b)
     }
 }
 

@@ -16,7 +16,7 @@ pub(super) const ID_LIMIT: u64 = (1 << ID_BITS) - 1;
 const MAX_CHANNELS: u64 = (1 << (63 - ID_BITS)) - 1;
 
 /// Where a channel keeps its events, and so what survives a crash.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// In memory only: nothing outlives the process.
@@ -37,7 +37,8 @@ impl fmt::Display for Kind {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// A store on PostgreSQL keeps them as JSON, under these names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Settings {
     pub kind: Kind,
     pub max_events: Option<u64>,

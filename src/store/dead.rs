@@ -6,10 +6,10 @@ use std::time::SystemTime;
 use rusqlite::params;
 
 use super::channels::id_of;
-use super::segments::{bytes, checksum, number, verify};
+use super::segments::{bytes, number, verify};
 use super::{ChannelKey, Fallible, Fault, Loaded, Reader, Round};
 use crate::error::Error;
-use crate::event::{Event, EventRef, time_from_millis};
+use crate::event::{Event, EventRef, checksum, time_from_millis};
 
 /// An event that was taken out of its channel because it could not be processed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +28,8 @@ pub struct DeadLetter {
 }
 
 impl DeadLetter {
+    pub(crate) const CRASH: &str = "the process died while it held this event";
+
     pub(crate) fn of(event: EventRef<'_>, attempts: u32, reason: String) -> Self {
         Self {
             id: event.id(),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rusqlite::params;
 
 use super::channels::id_of;
-use super::{ChannelKey, ChannelRow, Fallible, Fault, Note, Reader, Round};
+use super::{ChannelKey, ChannelRow, DeadLetter, Fallible, Fault, Note, Reader, Round};
 use crate::event::{IdSet, Tally};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -166,11 +166,7 @@ impl Round<'_> {
                     &Note::Attempts { id, attempts: Attempts { count, alone: true } },
                 )?;
                 if charge > 0 && row.settings.max_attempts.is_some_and(|max| count >= max) {
-                    match self.move_to_dead(
-                        channel,
-                        id,
-                        "the process died while it held this event",
-                    ) {
+                    match self.move_to_dead(channel, id, DeadLetter::CRASH) {
                         // The next take sets it aside.
                         Err(Fault::Damaged(_)) => {}
                         moved => moved?,

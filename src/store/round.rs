@@ -98,6 +98,7 @@ impl<'a> Round<'a> {
         for note in &change.notes {
             still_there &= match note {
                 Note::Seal(seal) => self.are_pending(&row, &seal.ids)?,
+                Note::Expect { name, value } => self.checkpoint(channel, name)? == *value,
                 Note::Revived { id } => self.has_dead_letter(channel, *id)?,
                 _ => true,
             };
@@ -205,6 +206,7 @@ impl<'a> Round<'a> {
                 let upsert = "INSERT OR REPLACE INTO channel_checkpoints VALUES (?, ?, ?, ?)";
                 self.run(upsert, params![channel.number, name, self.now, value])?;
             }
+            Note::Expect { .. } => {}
             Note::Seal(seal) => self.insert_seal(channel, seal)?,
             Note::Unseal { first_id } => {
                 self.run("DELETE FROM seals WHERE first_key = ?", [channel.at(*first_id)])?;

@@ -1,6 +1,7 @@
 //! Segments as rows of `segments`, `payload_spill` and `header_spill`, and setting damaged ones
 //! aside.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,10 +10,9 @@ use rusqlite::{Row, params};
 
 use super::channels::id_of;
 use super::{ChannelKey, Fallible, Fault, Reader, Round};
-use crate::event::{Headers, IdSet, Placed, SPILL_BYTES, Segment, Tally};
-
-const BODY_SPILLED: u64 = 1;
-const HEADERS_SPILLED: u64 = 2;
+use crate::event::{
+    BODY_SPILLED, HEADERS_SPILLED, IdSet, Packed, Placed, Segment, Tally, checksum,
+};
 
 /// What a read found where it expected events.
 #[derive(Debug)]
@@ -23,17 +23,6 @@ pub(crate) enum Loaded {
         ids: Range<u64>,
         cause: String,
     },
-}
-
-/// CRC-32 of a row. Lengths are included, so that bytes cannot move between columns unnoticed.
-pub(super) fn checksum(numbers: &[u64], parts: &[&[u8]]) -> u32 {
-    let mut crc = crc32fast::Hasher::new();
-    let lengths = parts.iter().map(|part| part.len() as u64);
-    let prefix: Vec<u8> =
-        numbers.iter().copied().chain(lengths).flat_map(u64::to_le_bytes).collect();
-    crc.update(&prefix);
-    parts.iter().for_each(|part| crc.update(part));
-    crc.finalize()
 }
 
 impl Round<'_> {
@@ -53,44 +42,41 @@ impl Round<'_> {
         segments.into_iter().map(insert).collect()
     }
 
-    pub(super) fn insert_segment(&self, channel: &ChannelKey, placed: &Placed) -> Fallible<()> {
-        let (key, segment) = (channel.at(placed.ids().end - 1), &*placed.segment);
-        let (mut spills, mut bodies, mut ends) = (0, segment.bodies(), segment.ends());
-        let mut header_sets = segment.header_sets();
-        let short_headers: [Headers; 1];
-        if segment.spills() {
-            if bodies.len() > SPILL_BYTES {
-                let values = params![key, checksum(&[key], &[bodies]), bodies];
-                self.run("INSERT INTO payload_spill VALUES (?, ?, ?)", values)?;
-                (spills, bodies, ends) = (BODY_SPILLED, &[], &[0]);
-            }
-            let is_long = |(name, value): &(&str, &str)| name.len().max(value.len()) > SPILL_BYTES;
-            for (position, (name, value)) in segment.headers(0).iter().filter(is_long).enumerate() {
-                let checksum = checksum(&[key], &[name.as_bytes(), value.as_bytes()]);
-                let values = params![key, position, checksum, name, value];
-                self.run("INSERT INTO header_spill VALUES (?, ?, ?, ?, ?)", values)?;
-                spills |= HEADERS_SPILLED;
-            }
-            if spills & HEADERS_SPILLED != 0 {
-                short_headers = [segment.headers(0).iter().filter(|pair| !is_long(pair)).collect()];
-                header_sets = &short_headers;
-            }
+    fn insert_segment(&self, channel: &ChannelKey, placed: &Placed) -> Fallible<()> {
+        let (key, packed) = (channel.at(placed.ids().end - 1), Packed::of(&placed.segment));
+        if let Some(body) = packed.body_spill.as_deref() {
+            self.run(
+                "INSERT INTO payload_spill VALUES (?, ?, ?)",
+                params![key, checksum(&[key], &[body]), body],
+            )?;
         }
-
-        let ends: Vec<u8> = ends.iter().flat_map(|&end| (end as u16).to_le_bytes()).collect();
-        let header_of: Vec<u8> =
-            segment.header_of().iter().flat_map(|set| set.to_le_bytes()).collect();
-        let header_sets: Vec<&Headers> =
-            std::iter::once(Headers::none()).chain(header_sets).collect();
-        let header_sets = serde_json::to_string(&header_sets).map_err(std::io::Error::from)?;
-        let (Tally { events, bytes }, at) = (segment.size(), placed.enqueued_at);
-        let checksum = checksum(
-            &[key, events, bytes, at, spills],
-            &[&ends, &header_of, header_sets.as_bytes(), bodies],
-        );
+        for (position, [name, value]) in packed.header_spill.iter().enumerate() {
+            let values = params![
+                key,
+                position,
+                checksum(&[key], &[name, value]),
+                String::from_utf8_lossy(name),
+                String::from_utf8_lossy(value)
+            ];
+            self.run("INSERT INTO header_spill VALUES (?, ?, ?, ?, ?)", values)?;
+        }
+        let numbers @ [_, events, bytes, at, spills] =
+            [key, packed.size.events, packed.size.bytes, placed.enqueued_at, packed.spills()];
+        let columns @ [ends, header_of, header_sets, bodies] = packed.columns();
         self.run(
             "INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![key, events, bytes, at, spills, checksum, ends, header_of, header_sets, bodies],
+            params![
+                key,
+                events,
+                bytes,
+                at,
+                spills,
+                checksum(&numbers, &columns),
+                ends,
+                header_of,
+                String::from_utf8_lossy(header_sets),
+                bodies
+            ],
         )
         .map(drop)
     }
@@ -235,24 +221,26 @@ impl Reader<'_> {
             (numbers, parts);
 
         let malformed = || Fault::Damaged("their segment is malformed".to_owned());
-        let mut ends: Vec<u32> = u16s(ends).map(u32::from).collect();
-        let mut header_sets: Vec<Headers> =
-            serde_json::from_slice(header_sets).map_err(|_| malformed())?;
-        header_sets.drain(..header_sets.len().min(1));
-        let mut bodies = bodies.to_vec();
-        if spills & BODY_SPILLED != 0 {
-            bodies = self.spilled_body(key)?;
-            ends = vec![bodies.len() as u32];
-        }
-        if spills & HEADERS_SPILLED != 0 {
-            self.add_spilled_headers(key, header_sets.first_mut().ok_or_else(malformed)?)?;
-        }
-        let segment = Segment::from_parts(bodies, ends, header_sets, u16s(header_of).collect());
-        let segment = segment.filter(|segment| segment.size() == Tally::new(events, size));
+        let packed = Packed {
+            size: Tally::new(events, size),
+            ends: ends.into(),
+            header_of: header_of.into(),
+            header_sets: header_sets.into(),
+            bodies,
+            body_spill: (spills & BODY_SPILLED != 0)
+                .then(|| self.spilled_body(key))
+                .transpose()?
+                .map(Cow::from),
+            header_spill: if spills & HEADERS_SPILLED != 0 {
+                self.spilled_headers(key)?
+            } else {
+                Vec::new()
+            },
+        };
         Ok(Placed {
             first_id: (id_of(key) + 1).checked_sub(events).ok_or_else(malformed)?,
             enqueued_at,
-            segment: Arc::new(segment.ok_or_else(malformed)?),
+            segment: Arc::new(packed.unpack().ok_or_else(malformed)?),
         })
     }
 
@@ -265,15 +253,13 @@ impl Reader<'_> {
         body?.ok_or_else(|| Fault::Damaged("the spilled body is missing".to_owned()))
     }
 
-    fn add_spilled_headers(&self, key: u64, headers: &mut Headers) -> Fallible<()> {
+    fn spilled_headers(&self, key: u64) -> Fallible<Vec<[Cow<'static, [u8]>; 2]>> {
         let query = "SELECT checksum, name, value FROM header_spill WHERE key = ?";
         self.all(query, [key], |row| {
             let (name, value) = (bytes(row, 1)?, bytes(row, 2)?);
             verify(number(row, 0)?, &[key], &[name, value], "a spilled header")?;
-            headers.insert(String::from_utf8_lossy(name), String::from_utf8_lossy(value));
-            Ok(())
+            Ok([name, value].map(|text| text.to_vec().into()))
         })
-        .map(drop)
     }
 }
 
@@ -298,8 +284,4 @@ pub(super) fn bytes<'a>(row: &'a Row<'_>, column: usize) -> Fallible<&'a [u8]> {
         ValueRef::Blob(bytes) | ValueRef::Text(bytes) => Ok(bytes),
         _ => Err(Fault::Damaged("stored bytes are malformed".to_owned())),
     }
-}
-
-fn u16s(bytes: &[u8]) -> impl Iterator<Item = u16> + '_ {
-    bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair))
 }

@@ -4,6 +4,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[cfg(all(feature = "postgres", feature = "sql"))]
+#[path = "../common/postgres.rs"]
+mod server;
+
 mod asynchronous;
 mod conformance;
 mod dead_letters;
@@ -16,6 +20,7 @@ mod typed;
 mod views;
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use forebay::{Channel, ChannelBuilder, Kind, Store};
 
@@ -25,15 +30,35 @@ pub struct Rig {
     /// For a spillable channel: so little memory that nearly everything goes through the disk.
     is_cramped: bool,
     folder: tempfile::TempDir,
+    /// For a store on PostgreSQL: its URL, and the server, which stops when the last rig goes.
+    server: Option<(String, Rc<dyn Fn() -> String>)>,
 }
 
 impl Rig {
     pub fn new(kind: Kind, is_cramped: bool) -> Self {
-        Self { kind, is_cramped, folder: tempfile::tempdir().unwrap() }
+        Self { kind, is_cramped, folder: tempfile::tempdir().unwrap(), server: None }
+    }
+
+    #[cfg(all(feature = "postgres", feature = "sql"))]
+    pub fn on_postgres() -> Self {
+        let server = server::Postgres::start();
+        let url = server.url();
+        let wipe = move || server.sql("DROP SCHEMA IF EXISTS forebay CASCADE");
+        Self { server: Some((url, Rc::new(wipe))), ..Self::new(Kind::Durable, false) }
+    }
+
+    /// An empty one of the same kind. On a server, it replaces this one's store.
+    pub fn fresh(&self) -> Self {
+        self.server.iter().for_each(|(_, wipe)| drop(wipe()));
+        Self { server: self.server.clone(), ..Self::new(self.kind, self.is_cramped) }
+    }
+
+    pub fn has_a_file(&self) -> bool {
+        self.kind != Kind::Memory && self.server.is_none()
     }
 
     pub fn path(&self) -> PathBuf {
-        self.folder.path().join("queue.db")
+        self.server.as_ref().map_or(self.folder.path().join("queue.db"), |(url, _)| url.into())
     }
 
     pub fn store(&self) -> Store {
@@ -74,6 +99,18 @@ macro_rules! for_every_kind {
         $crate::for_every_kind!(@kind durable, Durable, false, $($test),*);
         $crate::for_every_kind!(@kind spillable, Spillable, false, $($test),*);
         $crate::for_every_kind!(@kind spilling, Spillable, true, $($test),*);
+        #[cfg(all(feature = "postgres", feature = "sql"))]
+        mod on_postgres {
+            /// One server for all of them, since starting it takes longer than they do.
+            #[test]
+            fn all() {
+                let rig = $crate::Rig::on_postgres();
+                $(
+                    println!("{}", stringify!($test));
+                    super::$test(&rig.fresh());
+                )*
+            }
+        }
     };
     (@kind $module:ident, $kind:ident, $is_cramped:expr, $($test:ident),*) => {
         mod $module {$(

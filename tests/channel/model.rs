@@ -55,14 +55,14 @@ fn ids(batch: &Batch) -> Vec<u64> {
 
 fn behaves_like_the_model(rig: &Rig) {
     let config = Config {
-        cases: 48,
+        cases: if rig.server.is_some() { 16 } else { 48 },
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         ..Config::default()
     };
     let outcome =
         TestRunner::new(config).run(&prop::collection::vec(operation(), 1..80), |operations| {
-            check(&Rig::new(rig.kind, rig.is_cramped), operations);
+            check(&rig.fresh(), operations);
             Ok(())
         });
     outcome.unwrap();
@@ -131,7 +131,7 @@ fn check(rig: &Rig, operations: Vec<Operation>) {
             })
             .unwrap();
         assert_eq!(stored, model.events);
-        assert_eq!(store.verify().unwrap().problems, [""; 0]);
+        assert!(!rig.has_a_file() || store.verify().unwrap().problems.is_empty());
     }
 }
 

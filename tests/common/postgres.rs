@@ -38,7 +38,12 @@ impl Postgres {
     /// `settings` are like `ssl=on`. `files` go in the data folder, such as `server.key`.
     pub fn start_with(settings: &[&str], files: &[(&str, &str)]) -> Self {
         let settings = settings.iter().map(|setting| format!("--{setting}")).collect();
-        let mut this = Self { port: free_port(), folder: tempfile::tempdir().unwrap(), settings, server: None };
+        let mut this = Self {
+            port: free_port(),
+            folder: tempfile::tempdir().unwrap(),
+            settings,
+            server: None,
+        };
         give_away(this.folder.path(), 0o700);
         this.add_file("password", PASSWORD);
         let mut initdb = this.command("initdb");
@@ -69,7 +74,12 @@ impl Postgres {
         let messages = self.client().simple_query(sql).unwrap();
         let line = |message: &SimpleQueryMessage| {
             let SimpleQueryMessage::Row(row) = message else { return None };
-            Some((0..row.len()).map(|at| row.get(at).unwrap_or("NULL")).collect::<Vec<_>>().join("|"))
+            Some(
+                (0..row.len())
+                    .map(|at| row.get(at).unwrap_or("NULL"))
+                    .collect::<Vec<_>>()
+                    .join("|"),
+            )
         };
         messages.iter().filter_map(line).collect::<Vec<_>>().join("\n")
     }
@@ -98,7 +108,8 @@ impl Postgres {
     }
 
     fn command(&self, program: &str) -> Command {
-        let log = File::options().create(true).append(true).open(self.folder.path().join("log")).unwrap();
+        let log =
+            File::options().create(true).append(true).open(self.folder.path().join("log")).unwrap();
         let mut command = Command::new(programs().join(program));
         command.current_dir(self.folder.path()).stdout(log.try_clone().unwrap()).stderr(log);
         if geteuid().is_root() {

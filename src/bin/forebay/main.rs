@@ -3,6 +3,7 @@
 mod backup;
 mod dead;
 mod failure;
+mod forward;
 mod log;
 mod peek;
 mod print;
@@ -46,6 +47,7 @@ enum Command {
     Run(run::Args),
     Put(put::Args),
     Take(take::Args),
+    Forward(forward::Args),
     Stats(stats::Args),
     Peek(peek::Args),
     Verify(verify::Args),
@@ -63,6 +65,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Put(args) => put::run(&args),
         Command::Take(args) => take::run(&args),
+        Command::Forward(args) => forward::run(&args),
         Command::Stats(args) => stats::run(&args),
         Command::Peek(args) => peek::run(&args),
         Command::Verify(args) => verify::run(&args),

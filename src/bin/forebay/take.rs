@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use forebay::{Batch, Channel, Error, EventRef, Store, Take};
 
@@ -30,21 +30,29 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let signals = Signals::watch()?;
-    // A follower may well start before its producers.
-    let store = Store::builder().create(args.follow).open(&args.store)?;
-    if !args.follow && !store.stats()?.iter().any(|stats| stats.name == args.channel) {
-        return Err(Error::NoSuchChannel {
-            path: args.store.clone(),
-            channel: args.channel.clone(),
-        }
-        .into());
-    }
-    let channel = store.channel(&args.channel)?;
+    let channel = open_to_consume(&args.store, &args.channel, args.follow)?;
     let closing = channel.clone();
     let _on_stop = signals.on_stop(move || closing.close());
 
     let damaged_before = channel.stats()?.damaged_events;
     drain(&channel, args).map_err(|failure| signals.stopped("stopped").unwrap_or(failure))?;
+    check_no_damage(&channel, damaged_before)
+}
+
+/// A follower may well start before its producers, so only it creates what is missing.
+pub fn open_to_consume(store: &Path, channel: &str, follows: bool) -> Outcome<Channel> {
+    let store = Store::builder().create(follows).open(store)?;
+    if !follows && !store.stats()?.iter().any(|stats| stats.name == channel) {
+        return Err(Error::NoSuchChannel {
+            path: store.path().to_owned(),
+            channel: channel.to_owned(),
+        }
+        .into());
+    }
+    Ok(store.channel(channel)?)
+}
+
+pub fn check_no_damage(channel: &Channel, damaged_before: u64) -> Outcome {
     match channel.stats()?.damaged_events - damaged_before {
         0 => Ok(()),
         damaged => Err(Failure::new(format!(

@@ -6,12 +6,11 @@ use std::time::Instant;
 
 use super::Queue;
 use super::waiting::Side;
-use crate::channel::backend::{Broken, Chain, Part, Terms, Wait};
+use crate::channel::backend::{Chain, Part, Terms, Wait};
 use crate::channel::receipt::Ticket;
 use crate::error::{Error, Result};
 use crate::event::Tally;
 use crate::store::{Change, Fallible, Fault, Kind, Round, Touched};
-use crate::sync::lock;
 
 pub(super) struct Commit {
     pub parts: Vec<Part>,
@@ -25,11 +24,7 @@ pub(super) struct Commit {
 
 impl Commit {
     pub fn new(parts: Vec<Part>, terms: &Terms<'_>) -> Self {
-        let wait = match terms.wait {
-            Wait::Forever | Wait::Task(_) => Wait::Forever,
-            Wait::Never => Wait::Never,
-            Wait::Until(deadline) => Wait::Until(deadline),
-        };
+        let wait = terms.wait.for_thread();
         let Terms { sync, attended, wait_for_disk, .. } = *terms;
         let commit = Self {
             parts,
@@ -69,7 +64,7 @@ impl Commit {
 
     /// The error of an earlier commit of the same producer.
     pub fn earlier_failure(&self) -> Option<Error> {
-        lock(&self.chain.as_ref()?.broken).as_ref().map(|broken| broken.error.clone())
+        self.chain.as_ref()?.error()
     }
 
     pub fn is_held_up(&self) -> bool {
@@ -155,15 +150,11 @@ impl Commit {
             queue.give_up_room(&part.change, is_unwritten);
         }
         self.leave_queues();
-        let mut parts = std::mem::take(&mut self.parts);
-        if let Some(chain) = self.chain.take() {
-            let mut broken = lock(&chain.broken);
-            broken
-                .get_or_insert_with(|| Broken { error: error.clone(), parts: Vec::new() })
-                .parts
-                .append(&mut parts);
+        let parts = std::mem::take(&mut self.parts);
+        match self.chain.take() {
+            Some(chain) => chain.fail(&error, parts),
+            None => drop(parts),
         }
-        drop(parts);
         self.ticket.complete(Err(error));
     }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Queue;
 use super::state::State;
 use super::waiting::{Side, Waiter};
-use crate::channel::backend::{Backend, Lease, Part, Terms, Wait, Want};
+use crate::channel::backend::{Backend, Lease, Part, Terms, Wait, Want, warn_of_drops};
 use crate::channel::receipt::Receipt;
 use crate::error::{Error, Result};
 use crate::event::{Placed, Tally};
@@ -238,19 +238,14 @@ impl Queue {
             }
         }
         drop(state);
-        let (remove, remove_size) = (lease.ids(), lease.size);
-        let change =
-            Change { remove, remove_size, ..Change::of(Note::Dropped(remove_size.events)) };
-        let mut parts = vec![Part { backend: self.arc(), change, leases: vec![lease] }];
+        let dropped = lease.size.events;
+        let mut parts = vec![Part::removing(lease, Note::Dropped(dropped))];
         match self.submit(&mut parts, &Terms::WRITTEN)?.wait() {
             Ok(()) | Err(Error::LeaseLost { .. }) => {}
             Err(error) => return Err(error),
         }
-        // Each power of two, since a warning per put would flood the log during an outage.
         let total = self.lock().row.dropped_events;
-        if total.checked_ilog2() != total.saturating_sub(remove_size.events).checked_ilog2() {
-            tracing::warn!(channel = %self.key.name, "the channel is full; {total} old events dropped so far");
-        }
+        warn_of_drops(&self.key.name, dropped, total);
         Ok(())
     }
 }
@@ -273,11 +268,8 @@ impl State {
             let whole_run = ids.end;
 
             let suspect = self.attempts.range(ids.clone()).find(|(_, attempts)| attempts.alone);
-            ids.end = end_within_bytes(
-                &placed,
-                ids.start..suspect.map_or(ids.end, |(id, _)| *id),
-                room.bytes,
-            );
+            ids.end = placed
+                .end_within_bytes(ids.start..suspect.map_or(ids.end, |(id, _)| *id), room.bytes);
             let is_cut = ids.end < whole_run;
             if ids.is_empty() && lease.is_empty() {
                 ids.end += 1;
@@ -318,17 +310,4 @@ impl State {
         lease.attempts.extend(self.attempts.range(ids.clone()));
         lease.slices.push((placed, ids));
     }
-}
-
-/// The end of the longest start of `ids` that fits in `bytes`.
-fn end_within_bytes(placed: &Placed, ids: Range<u64>, bytes: u64) -> u64 {
-    if placed.size_of(ids.clone()).bytes <= bytes {
-        return ids.end;
-    }
-    let mut used = 0;
-    let overflows = |id: &u64| {
-        used += placed.event(*id).size();
-        used > bytes
-    };
-    ids.clone().find(overflows).unwrap_or(ids.end)
 }

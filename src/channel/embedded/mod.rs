@@ -16,6 +16,7 @@ mod session;
 mod shelf;
 mod spill;
 mod state;
+mod storage;
 mod waiting;
 mod writing;
 
@@ -25,7 +26,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 
 pub(crate) use committer::Committer;
-pub(crate) use session::{Opening, Session};
+pub(crate) use session::Session;
 use state::State;
 use waiting::Side;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::state::State;
 use super::waiting::{Side, Waiter};
 use super::{Guard, Queue};
-use crate::channel::backend::{Part, Terms};
+use crate::channel::backend::{Part, Terms, not_one_store};
 use crate::channel::receipt::Receipt;
 use crate::error::{Error, Result};
 use crate::event::{IdSet, Tally};
@@ -225,10 +225,4 @@ impl State {
         let on_disk = self.ids_on_disk(&part.change);
         part.change.remove_size - part.leases.iter().map(|lease| lease.size_of(&on_disk)).sum()
     }
-}
-
-fn not_one_store() -> Error {
-    Error::invalid(
-        "one transaction can span takes, puts and several channels only if all are durable channels of one store",
-    )
 }

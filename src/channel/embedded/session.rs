@@ -8,9 +8,7 @@ use std::time::Duration;
 use super::{Committer, Queue};
 use crate::error::{Error, Result};
 use crate::store::{ChannelRow, Database, Kind, Lock, Note, Settings};
-use crate::sync::lock;
-
-const MAX_NAME_BYTES: usize = 255;
+use crate::sync::{lock, spawn};
 
 /// Shared by the handles that users hold. The store closes when the last one goes.
 pub(crate) struct Session {
@@ -32,21 +30,12 @@ impl Session {
     pub fn start(database: Database) -> Result<Arc<Self>> {
         let committer = Arc::new(Committer::new(database));
         let kept = Arc::clone(&committer);
-        let keeper = std::thread::Builder::new()
-            .name("forebay-keeper".to_owned())
-            .spawn(move || kept.keep());
-        let keeper = keeper.map_err(|error| committer.database.explain(error.into()))?;
+        let keeper = spawn("forebay-keeper", move || kept.keep())?;
         Ok(Arc::new(Self { committer, keeper: Some(keeper), open: Mutex::default() }))
     }
 
     /// Opens a channel with `settings`, or without them as it is stored.
     pub fn open(self: &Arc<Self>, name: &str, settings: Option<Settings>) -> Result<Opening> {
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            let rule = format!("1 to {MAX_NAME_BYTES} bytes, with no control characters");
-            return Err(Error::invalid(format!(
-                "{name:?} is not a channel name: it must be {rule}"
-            )));
-        }
         let mut open = lock(&self.open);
         let queue = match open.get(name) {
             Some((queue, _)) => self.reconfigure(queue, settings).map(|()| Arc::clone(queue))?,
@@ -54,12 +43,6 @@ impl Session {
         };
         open.entry(Arc::clone(&queue.key.name)).or_insert((Arc::clone(&queue), 0)).1 += 1;
         Ok(Opening { queue, session: Arc::clone(self) })
-    }
-
-    /// Lets this process's handles of a channel see a change that was made behind them.
-    pub fn refresh(&self, name: &str) -> Result<()> {
-        let queue = self.committer.open_queues().into_iter().find(|queue| &*queue.key.name == name);
-        queue.map_or(Ok(()), |queue| queue.refresh())
     }
 
     fn reconfigure(&self, queue: &Queue, settings: Option<Settings>) -> Result<()> {

@@ -250,8 +250,8 @@ impl State {
             leased: self.leased,
             put: self.row.put + self.memory.passed + in_memory,
             removed: self.row.removed + self.memory.passed,
-            producer_wait: self.waiters[Side::Producers as usize].waited(),
-            consumer_wait: self.waiters[Side::Consumers as usize].waited(),
+            producer_wait: self.waiters[Side::Producers as usize].clock.waited(),
+            consumer_wait: self.waiters[Side::Consumers as usize].clock.waited(),
             ..Stats::stored(&self.row, oldest_on_disk.or(oldest_in_memory))
         }
     }

@@ -11,7 +11,7 @@ use super::{Guard, Queue};
 use crate::channel::backend::Wait;
 use crate::error::{Error, Result};
 use crate::store::Kind;
-use crate::sync;
+use crate::sync::{self, WaitClock};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
@@ -32,37 +32,13 @@ impl Side {
 
 #[derive(Default)]
 pub(super) struct Waiters {
-    threads: u32,
+    pub clock: WaitClock,
     /// They have been woken and not yet run, so waking them again would be a wasted system call.
     notified: bool,
-    /// The time waited up to `counted_to`; the rest is `threads` times the time since.
-    waited: Duration,
-    counted_to: Option<Instant>,
     tasks: Vec<Waker>,
     helper_is_busy: bool,
     /// The helper's error, kept for the next task that has a chore.
     helper_error: Option<Error>,
-}
-
-impl Waiters {
-    pub fn waited(&self) -> Duration {
-        self.waited + self.counted_to.map_or(Duration::ZERO, |since| since.elapsed() * self.threads)
-    }
-
-    fn count(&mut self, threads: u32) {
-        let now = Instant::now();
-        self.waited += self
-            .counted_to
-            .replace(now)
-            .map_or(Duration::ZERO, |since| (now - since) * self.threads);
-        self.threads = threads;
-    }
-
-    fn add_task(&mut self, waker: &Waker) {
-        if !self.tasks.iter().any(|task| task.will_wake(waker)) {
-            self.tasks.push(waker.clone());
-        }
-    }
 }
 
 /// One call's way of waiting.
@@ -95,7 +71,7 @@ impl<'a> Waiter<'a> {
     pub fn block(&mut self, mut state: Guard<'a>, until: Option<Instant>) -> Result<Guard<'a>> {
         let side = self.side as usize;
         if let Wait::Task(waker) = self.wait {
-            state.waiters[side].add_task(waker);
+            sync::add_waker(&mut state.waiters[side].tasks, waker);
             let Some(until) = until else { return Err(self.side.would_block()) };
             return self.chore(state, move |_| {
                 // In short steps, because this side's other chores wait meanwhile.
@@ -118,11 +94,10 @@ impl<'a> Waiter<'a> {
 
         let deadline = if let Wait::Until(deadline) = self.wait { Some(deadline) } else { None };
         let waiters = &mut state.waiters[side];
-        waiters.count(waiters.threads + 1);
+        waiters.clock.enter();
         waiters.notified = false;
         state = sync::wait(&self.queue.wake_ups[side], state, sync::earliest(deadline, until));
-        let waiters = &mut state.waiters[side];
-        waiters.count(waiters.threads - 1);
+        state.waiters[side].clock.leave();
         Ok(state)
     }
 
@@ -140,7 +115,7 @@ impl<'a> Waiter<'a> {
         if let Some(error) = waiters.helper_error.take() {
             return Err(error);
         }
-        waiters.add_task(waker);
+        sync::add_waker(&mut waiters.tasks, waker);
         if !waiters.helper_is_busy {
             let queue = self.queue.arc();
             let help = move || {
@@ -158,8 +133,7 @@ impl<'a> Waiter<'a> {
                 };
                 queue.wake(state, &[side]);
             };
-            let helper = std::thread::Builder::new().name("forebay-helper".to_owned()).spawn(help);
-            helper.map_err(|error| Error::invalid(format!("cannot start a thread: {error}")))?;
+            sync::spawn("forebay-helper", help)?;
             waiters.helper_is_busy = true;
         }
         Err(side.would_block())
@@ -173,7 +147,7 @@ impl Queue {
         for &side in sides {
             let waiters = &mut state.waiters[side as usize];
             has_threads[side as usize] =
-                waiters.threads > 0 && !std::mem::replace(&mut waiters.notified, true);
+                waiters.clock.threads > 0 && !std::mem::replace(&mut waiters.notified, true);
             tasks.append(&mut waiters.tasks);
         }
         drop(state);

@@ -1,0 +1,24 @@
+//! What only a store on PostgreSQL has. The contract itself is tested in `tests/channel`.
+#![cfg(all(feature = "cli", feature = "postgres", feature = "sql"))]
+#![allow(clippy::unwrap_used, missing_docs)]
+
+#[path = "../common/binary.rs"]
+mod binary;
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../common/postgres.rs"]
+mod server;
+
+mod commands;
+mod failures;
+mod forwarding;
+mod processes;
+mod proxy;
+mod views;
+
+use forebay::{Channel, Store};
+
+/// The channel `events`, through a connection of its own, as in another process.
+fn open(url: &str) -> Channel {
+    Store::open(url).unwrap().channel("events").unwrap()
+}
