@@ -52,7 +52,7 @@ fn forebay(channel: &Channel, commits: usize) -> f64 {
     };
     rate(commits, put, || {
         let batch = channel.take(TAKE).unwrap();
-        let events = batch.iter().map(|event| black_box(event.body())).count();
+        let events = batch.iter().inspect(|event| _ = black_box(event.body())).count();
         batch.commit().map(|()| events).unwrap()
     })
 }
@@ -85,7 +85,7 @@ fn rows(server: &Postgres, commits: usize) -> f64 {
             .query(&claim, &[])
             .unwrap()
             .iter()
-            .map(|row| black_box(row.get::<_, &[u8]>(0)))
+            .inspect(|row| _ = black_box(row.get::<_, &[u8]>(0)))
             .count();
         waiting -= events as i64;
         tx.commit().map(|()| events).unwrap()

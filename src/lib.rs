@@ -33,6 +33,7 @@
 //! # Built on channels
 //! - [`Channel::typed`] sends and receives serde values.
 //! - [`Exchanger`] carries [`Record`]s, buffered.
+//! - [`flush`] delivers sealed batches to a sink, exactly once if the sink deduplicates.
 //! - `job` (a default feature) runs DataX job files, and `connector` has their readers and writers.
 
 mod channel;
@@ -67,3 +68,14 @@ pub use record::{
 };
 pub use store::{DeadLetter, Kind, Salvaged, Verified};
 pub use typed::{Codec, Delivery, Receiver, SendError, Sender};
+
+/// Runs the manual's code as documentation tests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/embedding.md")]
+    struct Embedding;
+    #[doc = include_str!("../docs/records.md")]
+    struct Records;
+}

@@ -126,6 +126,11 @@ impl<T: DeserializeOwned> Receiver<T> {
         batch.iter().map(decode).collect::<Result<_, _>>().or_else(|(id, cause)| {
             let cause =
                 format!("not a `{}` in {:?}: {cause}", std::any::type_name::<T>(), self.codec);
+            if let Some(name) = batch.seal_name() {
+                return Err(Error::invalid(format!(
+                    "sealed batch `{name}` cannot be split, and its event {id} is {cause}"
+                )));
+            }
             batch.keep_all();
             batch.reject(id, &cause)?;
             Err(Error::Undecodable { id, cause })
