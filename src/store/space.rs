@@ -1,9 +1,6 @@
-//! Disk limits, and real space for new pages.
+//! Disk limits.
 
-use std::ffi::{c_int, c_void};
 use std::fs::File;
-
-use rusqlite::{Connection, ffi};
 
 use super::files::BALLAST_BYTES;
 use super::{Fallible, Fault, Reader};
@@ -96,43 +93,4 @@ impl Budget {
         self.added = added;
         Ok(())
     }
-}
-
-/// Turns on size hints, which SQLite ignores unless the file has a chunk size.
-pub(super) fn grow_by_whole_pages(sql: &Connection) -> Fallible<()> {
-    file_control(sql, FileControl::ChunkSize(PAGE_BYTES as c_int))
-}
-
-/// Makes the database file at least `pages` long, with every block allocated.
-pub(super) fn extend(sql: &Connection, pages: u64) -> Fallible<()> {
-    file_control(sql, FileControl::SizeHint((pages * PAGE_BYTES) as i64))
-}
-
-enum FileControl {
-    ChunkSize(c_int),
-    SizeHint(i64),
-}
-
-/// rusqlite has no wrapper for this, and only SQLite may open the database file. It earns its
-/// `unsafe`: on a full disk, a store whose file was not grown in advance stops draining as soon as
-/// its WAL is used up, which `tests/faults` shows.
-#[allow(unsafe_code)]
-fn file_control(sql: &Connection, mut control: FileControl) -> Fallible<()> {
-    let (operation, argument): (c_int, *mut c_void) = match &mut control {
-        FileControl::ChunkSize(bytes) => {
-            (ffi::SQLITE_FCNTL_CHUNK_SIZE, std::ptr::from_mut(bytes).cast())
-        }
-        FileControl::SizeHint(bytes) => {
-            (ffi::SQLITE_FCNTL_SIZE_HINT, std::ptr::from_mut(bytes).cast())
-        }
-    };
-    // SAFETY: the connection is open and, not being `Sync`, used by this thread alone. `argument`
-    // points to a live value of the type that SQLite documents for `operation`.
-    let code =
-        unsafe { ffi::sqlite3_file_control(sql.handle(), c"main".as_ptr(), operation, argument) };
-    if code == ffi::SQLITE_OK {
-        return Ok(());
-    }
-    // SQLite reports every failure here as a write error; the cause is still in `errno`.
-    Err(std::io::Error::last_os_error().into())
 }

@@ -6,10 +6,11 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, TransactionState};
 
 use super::files::{SideFiles, allocate};
-use super::space::{self, DiskLimits, PAGE_BYTES};
+use super::growth::{Growth, grow_by_whole_pages};
+use super::space::{DiskLimits, PAGE_BYTES};
 use super::{Database, Fallible, Fault, Reader, Round, Touched};
 use crate::error::Result;
 
@@ -36,6 +37,9 @@ pub(crate) struct Writer {
     wal_pages: Arc<AtomicU64>,
     /// The WAL's length when an outside reader last kept a checkpoint from finishing.
     blocked_at: u64,
+    /// How many pages that checkpoint copied.
+    copied: u64,
+    has_warned: bool,
     limits: DiskLimits,
     /// The length at which the WAL is checkpointed now.
     wal_target: u64,
@@ -59,7 +63,7 @@ impl Writer {
             std::thread::sleep(BUSY_STEP);
             steps < BUSY_STEPS
         }))?;
-        space::grow_by_whole_pages(&sql)?;
+        grow_by_whole_pages(&sql)?;
         allocate(&wal, WAL_RESERVE)?;
         // A full disk is no reason not to open: the first put that needs space tries again.
         let _ = side_files.hold_ballast();
@@ -71,6 +75,8 @@ impl Writer {
             side_files,
             wal_pages,
             blocked_at: 0,
+            copied: 0,
+            has_warned: false,
             limits,
             wal_target: 0,
             largest_round: 0,
@@ -161,32 +167,35 @@ impl Writer {
         let value = write(&mut round)?;
         let limits = round.disk_limits_seen();
         let touched = round.finish()?;
-        self.back_new_pages(limits.is_some())?;
+        let pages: u64 = self.reader().value("PRAGMA page_count")?;
+        let is_resized = pages != self.backed_pages
+            && self.sql.transaction_state(Some("main"))? == TransactionState::Write;
+        let growth = is_resized.then(|| self.back_pages(pages, limits.is_some())).transpose()?;
         match self.sql.prepare_cached("COMMIT")?.execute([]).map_err(Fault::from) {
             Err(fault)
                 if fault.code() == Some(ErrorCode::SystemIoFailure) && !fault.is_disk_full() =>
             {
                 Err(database.unknown(format!("commit failed: {fault}")).into())
             }
-            committed => committed.map(|_| (value, touched, limits)),
+            Err(fault) => Err(fault),
+            Ok(_) => {
+                drop(growth);
+                self.backed_pages = if is_resized { pages } else { self.backed_pages };
+                Ok((value, touched, limits))
+            }
         }
     }
 
     /// Finds real space for the pages that this round adds. Otherwise the WAL could hold more than
     /// a checkpoint can write, and a full disk would stop takes too.
-    fn back_new_pages(&mut self, adds_events: bool) -> Fallible<()> {
-        let pages: u64 = self.reader().value("PRAGMA page_count")?;
-        if pages != self.backed_pages {
-            if adds_events {
-                self.side_files.hold_ballast()?;
-                space::extend(&self.sql, pages)?;
-            } else if space::extend(&self.sql, pages).is_err() {
-                self.side_files.release_ballast();
-                space::extend(&self.sql, pages)?;
-            }
-            self.backed_pages = pages;
+    fn back_pages(&self, pages: u64, adds_events: bool) -> Fallible<Growth<'_>> {
+        let growth = Growth::begin(&self.sql)?;
+        if adds_events {
+            self.side_files.hold_ballast()?;
+        } else if growth.extend(pages).is_err() {
+            self.side_files.release_ballast();
         }
-        Ok(())
+        growth.extend(pages).map(|()| growth)
     }
 
     fn size_wal(&mut self, at_least: u64) {
@@ -214,12 +223,15 @@ impl Writer {
             Err(fault) if fault.is_disk_full() => self.side_files.release_ballast(),
             Err(fault) => return Err(database.unknown(format!("checkpoint failed: {fault}"))),
             Ok(None) => {
-                self.blocked_at = 0;
+                (self.blocked_at, self.has_warned) = (0, false);
                 self.wal_pages.store(0, Relaxed);
             }
-            Ok(Some(pages)) => {
-                let worrying = 2 * self.wal_target / PAGE_BYTES;
-                if pages >= worrying && self.blocked_at < worrying {
+            Ok(Some((pages, copied))) => {
+                // A reader that moves on lets each checkpoint get further than the last.
+                let is_stuck =
+                    self.blocked_at > 0 && self.copied == copied && pages > self.blocked_at;
+                self.copied = copied;
+                if is_stuck && !std::mem::replace(&mut self.has_warned, true) {
                     tracing::warn!(
                         store = %database.path.display(),
                         "the WAL keeps growing because another program, such as a sqlite3 shell \
@@ -237,12 +249,12 @@ impl Writer {
         self.checkpoint().map(drop).map_err(|fault| database.explain(fault))
     }
 
-    /// Returns the WAL's length in pages if a reader kept it from being copied whole.
-    fn checkpoint(&mut self) -> Fallible<Option<u64>> {
+    /// If a reader kept the WAL from being copied whole, returns its pages and how many were.
+    fn checkpoint(&mut self) -> Fallible<Option<(u64, u64)>> {
         let pragma = "PRAGMA wal_checkpoint(PASSIVE)";
         let (_, pages, copied) =
             self.sql.query_row(pragma, [], |row| <(i64, i64, i64)>::try_from(row))?;
-        Ok((copied < pages).then_some(pages.unsigned_abs()))
+        Ok((copied < pages).then_some((pages.unsigned_abs(), copied.unsigned_abs())))
     }
 
     /// Gives a little unused space back to the file system. Returns whether there is more to do.

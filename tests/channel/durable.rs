@@ -3,12 +3,13 @@
 //! Two `Store`s on one file share nothing but the file, so here they stand for two processes.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
 use forebay::{Channel, Error, Event, Kind, Store};
 
-use crate::common::{PATIENCE, drain, numbers, put_all, texts};
+use crate::common::{PATIENCE, drain, eventually, numbers, put_all, texts};
 use crate::{Rig, assert_matches, until_a_consumer_waits, until_a_producer_waits};
 
 fn rig() -> Rig {
@@ -286,4 +287,28 @@ fn bad_names_and_a_change_of_kind_are_refused() {
     }
     store.channel("events").unwrap();
     assert_matches!(Channel::builder().spillable(&store, "events"), Err(Error::Invalid(why)) if why.contains("durable"));
+}
+
+/// A checkpoint must not overlap with the writer's growing the file, whoever runs it.
+#[test]
+fn a_store_stays_sound_while_it_grows_and_others_checkpoint_it() {
+    let rig = rig();
+    let (path, channel, body) = (rig.path(), rig.channel(), "x".repeat(1000));
+    let by_opening = || drop(Store::open(&path).unwrap());
+    let by_hand = || {
+        drop(
+            rusqlite::Connection::open(&path)
+                .unwrap()
+                .execute_batch("SELECT * FROM store_settings; PRAGMA wal_checkpoint"),
+        )
+    };
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for checkpoint in [&by_opening as &(dyn Fn() + Sync), &by_hand, &by_hand] {
+            scope.spawn(|| eventually("the puts end", || (checkpoint(), is_done.load(SeqCst)).1));
+        }
+        (0..400).for_each(|_| put_all(&channel, [&body; 250]));
+        is_done.store(true, SeqCst);
+    });
+    assert_eq!(rig.store().verify().unwrap().problems, [""; 0]);
 }

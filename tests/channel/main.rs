@@ -31,7 +31,7 @@ pub struct Rig {
     is_cramped: bool,
     folder: tempfile::TempDir,
     /// For a store on PostgreSQL: its URL, and the server, which stops when the last rig goes.
-    server: Option<(String, Rc<dyn Fn() -> String>)>,
+    server: Option<(String, Rc<dyn Fn()>)>,
 }
 
 impl Rig {
@@ -43,13 +43,18 @@ impl Rig {
     pub fn on_postgres() -> Self {
         let server = server::Postgres::start();
         let url = server.url();
-        let wipe = move || server.sql("DROP SCHEMA IF EXISTS forebay CASCADE");
+        let wipe = move || {
+            // The last store's keeper may be in the middle of a query, which is a deadlock.
+            let dropped =
+                || server.client().batch_execute("DROP SCHEMA IF EXISTS forebay CASCADE").is_ok();
+            common::eventually("the schema is dropped", dropped);
+        };
         Self { server: Some((url, Rc::new(wipe))), ..Self::new(Kind::Durable, false) }
     }
 
     /// An empty one of the same kind. On a server, it replaces this one's store.
     pub fn fresh(&self) -> Self {
-        self.server.iter().for_each(|(_, wipe)| drop(wipe()));
+        self.server.iter().for_each(|(_, wipe)| wipe());
         Self { server: self.server.clone(), ..Self::new(self.kind, self.is_cramped) }
     }
 

@@ -58,7 +58,7 @@ pub fn sqlite3(store: &Path, sql: &str) -> String {
         .output();
     let output = output.expect("these tests need the sqlite3 shell, which scripts/test installs");
     assert!(output.status.success(), "{sql}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+    String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
 }
 
 /// A store's files together.

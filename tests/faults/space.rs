@@ -100,9 +100,9 @@ fn a_forgotten_shell_is_named_in_a_warning_while_work_goes_on() {
     sandbox.pipe("put q.db logs", "first\n").ok();
     let _shell = forgotten_shell(&sandbox.path("q.db"));
     sandbox
-        .pipe("put q.db logs", format!("{}\n", "x".repeat(999)).repeat(20_000))
+        .pipe("put q.db logs", format!("{}\n", "x".repeat(999)).repeat(60_000))
         .exits(0, &["sqlite3 shell", "read transaction"]);
-    assert_eq!(sandbox.run("take q.db logs").ok().stdout.lines().count(), 20_001);
+    assert_eq!(sandbox.run("take q.db logs").ok().stdout.lines().count(), 60_001);
 }
 
 #[test]
