@@ -100,7 +100,7 @@ fn a_wrong_job_names_its_place() {
             "nearest is `streamwriter`",
         ),
         (printing(r#"{"value": "x", "type": "long"}"#), "column[0].value: cannot read \"x\""),
-        (printing(r#"{"value": 1, "type": "int"}"#), "column[0].type: `int` is not supported"),
+        (printing(r#"{"value": 1, "type": "uint"}"#), "column[0].type: `uint` is not supported"),
         (printing(r#"{"random": "9,1", "type": "long"}"#), "column[0].random: must be two values"),
         (
             printing(r#"{"value": "2024", "type": "date", "dateFormat": "YYYY"}"#),
