@@ -31,6 +31,7 @@ impl<'a> Column<'a> {
                     None => Err(self.error(TARGET, "it is finer than a millisecond")),
                 }
             }
+            Self::String(text) if let Ok(value) = text.parse() => Ok(Some(value)),
             _ => {
                 let digits = self.whole_digits(TARGET)?;
                 digits

@@ -11,6 +11,8 @@ mod spelling;
 pub use column::{Column, ColumnType};
 pub use formats::Formats;
 pub use number::Decimal;
+#[cfg(feature = "job")]
+pub(crate) use number::write_unscaled;
 pub use pattern::DatePattern;
 pub use row::{MAX_COLUMNS, MAX_RECORD_BYTES, Record, RecordRef};
 

@@ -56,6 +56,25 @@ impl<'a> Decimal<'a> {
         [sign, whole, if fraction.is_empty() { "" } else { "." }, fraction].concat()
     }
 
+    /// The number times ten to the power of `scale`, if that is whole and fits 128 bits.
+    pub fn to_unscaled(&self, scale: u32) -> Option<i128> {
+        let Parts { is_negative, whole, fraction, exponent } = split(self.0)?;
+        let point = whole.len() as i64 + exponent + i64::from(scale);
+        let (mut value, mut digits) = (0i128, 0);
+        for digit in whole.bytes().chain(fraction.bytes()).map(|digit| digit - b'0') {
+            if digits < point {
+                value = value.checked_mul(10)?.checked_add(digit.into())?;
+            } else if digit != 0 {
+                return None;
+            }
+            digits += 1;
+        }
+        if value != 0 && point > digits {
+            value = value.checked_mul(10i128.checked_pow(u32::try_from(point - digits).ok()?)?)?;
+        }
+        Some(if is_negative { -value } else { value })
+    }
+
     /// The plain digits, if the number is whole.
     pub(super) fn to_whole(self) -> Option<String> {
         let mut plain = self.to_plain();
@@ -96,9 +115,10 @@ pub(super) fn not_a_number(text: &str, target: &'static str) -> RecordError {
     let cause = if split(text.trim()).is_some() {
         "it has blanks around it"
     } else if text.contains(',') && without(&[',', '.']) {
-        "its comma could be a decimal point or a thousands separator; write numbers as 1234.5"
+        "its comma could be a decimal point or a thousands separator; read it as a number with a \
+         `numberFormat` such as 1.234,5 or 1,234.5"
     } else if without(&['.', ' ', '\'', '_', '\u{a0}', '\u{202f}']) {
-        "it has thousands separators; write numbers as 1234.5"
+        "it has thousands separators; read it as a number with a `numberFormat` such as 1.234,5 or 1 234.5"
     } else {
         "it is not a number"
     };
@@ -149,6 +169,25 @@ pub(super) fn double_to_text(value: f64) -> String {
         scientific = scientific.replacen('e', ".0e", 1);
     }
     Decimal(&scientific).to_plain()
+}
+
+/// The inverse of [`Decimal::to_unscaled`], written in `out`.
+#[cfg(feature = "job")]
+pub(crate) fn write_unscaled(
+    value: i128,
+    scale: u32,
+    out: &mut Vec<u8>,
+) -> Result<Decimal<'_>, RecordError> {
+    let mut buffer = itoa::Buffer::new();
+    let (digits, scale) = (buffer.format(value.unsigned_abs()), scale as usize);
+    out.clear();
+    out.extend((value < 0).then_some(b'-'));
+    out.resize(out.len() + (scale + 1).saturating_sub(digits.len()), b'0');
+    out.extend_from_slice(digits.as_bytes());
+    if scale > 0 {
+        out.insert(out.len() - scale, b'.');
+    }
+    str::from_utf8(out).map(Decimal).map_err(|_| RecordError::Malformed("a decimal is not ASCII"))
 }
 
 /// Writes `value` with at least `width` digits.

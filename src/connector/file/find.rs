@@ -1,26 +1,51 @@
+//! Finding a reader's files.
+
 use std::collections::HashSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::STAGED_SUFFIX;
-use crate::connector::{JobError, Result};
+use crate::connector::{JobError, Params, Result};
 
-/// The files that `patterns` name, as absolute paths: each pattern's in order of name, and each
-/// file once. A folder stands for everything under it, and `*` also crosses `/`, as in DataX.
-pub(crate) fn find_files(patterns: &[String]) -> Result<Vec<PathBuf>> {
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
-    for pattern in patterns {
-        let found = matches(pattern)?;
-        if found.is_empty() {
-            return Err(JobError::Failed(format!("no file matches {pattern}")));
-        }
-        for file in found {
-            if seen.insert(std::fs::canonicalize(&file).map_err(JobError::at(&file))?) {
-                files.push(file);
+/// A reader's `path`. A folder stands for everything under it, and `*` also crosses `/`, as in DataX.
+pub(super) struct Paths(Vec<String>);
+
+impl Paths {
+    pub fn new(params: &Params<'_>) -> Result<Self> {
+        let path = params.get("path");
+        let patterns: Vec<String> = path
+            .items()
+            .iter()
+            .map(|item| item.required_text().map(str::to_owned))
+            .collect::<Result<_>>()?;
+        if patterns.is_empty() { Err(path.error("is required")) } else { Ok(Self(patterns)) }
+    }
+
+    /// As absolute paths: each pattern's in order of name, and each file once.
+    pub fn files(&self) -> Result<Vec<String>> {
+        let (mut files, mut seen) = (Vec::new(), HashSet::new());
+        for pattern in &self.0 {
+            let found = matches(pattern)?;
+            if found.is_empty() {
+                return Err(JobError::Failed(format!("no file matches {pattern}")));
+            }
+            for file in found {
+                if seen.insert(std::fs::canonicalize(&file).map_err(JobError::at(&file))?) {
+                    files.push(file.display().to_string());
+                }
             }
         }
+        Ok(files)
     }
-    Ok(files)
+
+    /// Each file's size and modification time.
+    pub fn fingerprint(&self) -> Result<Vec<(String, String)>> {
+        let of_file = |file: String| {
+            let facts = std::fs::metadata(&file).map_err(JobError::at(&file))?;
+            Ok((file, format!("{} {} {}", facts.len(), facts.mtime(), facts.mtime_nsec())))
+        };
+        self.files()?.into_iter().map(of_file).collect()
+    }
 }
 
 fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
@@ -61,16 +86,4 @@ fn matches(pattern: &str) -> Result<Vec<PathBuf>> {
         files.extend(is_wanted.then(|| entry.into_path()));
     }
     Ok(files)
-}
-
-/// Each file's size and modification time.
-pub(crate) fn fingerprint(files: &[PathBuf]) -> Result<Vec<(String, String)>> {
-    let of_file = |file: &PathBuf| {
-        let facts = file.metadata().map_err(JobError::at(file))?;
-        Ok((
-            file.display().to_string(),
-            format!("{} {} {}", facts.len(), facts.mtime(), facts.mtime_nsec()),
-        ))
-    };
-    files.iter().map(of_file).collect()
 }

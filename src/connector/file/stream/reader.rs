@@ -3,7 +3,8 @@ use std::ops::RangeInclusive;
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
-use crate::connector::file::columns::{column_type, constant};
+use crate::connector::file::cast::{Cast, Spelling};
+use crate::connector::file::field_type::FieldType;
 use crate::connector::{Context, Output, Params, Reader, Result, Slice};
 use crate::record::{Column, ColumnType, Formats, MAX_RECORD_BYTES, Record, RecordError};
 
@@ -75,11 +76,13 @@ impl Reader for StreamReader {
 
 impl Generator {
     fn new(column: &Params<'_>, formats: &Formats) -> Result<Self> {
-        let (kind, pattern) = (column_type(column)?, column.get("dateFormat").date_pattern()?);
+        let field = FieldType::of(column)?.unwrap_or(FieldType::Text(None));
+        let (kind, pattern) = (field.column_type(), column.get("dateFormat").date_pattern()?);
+        let cast = |field| Cast::new(field, pattern.clone(), &Spelling::plain(formats));
         let (value, random) = (column.get("value"), column.get("random"));
         let bounds = match (value.text()?, random.text()?) {
             (Some(text), _) => {
-                return constant(&value, text, kind, pattern.as_ref(), formats).map(Self::Constant);
+                return cast(field).constant(&value, text).map(Self::Constant);
             }
             (None, Some(bounds)) => bounds.split_once(','),
             (None, None) => return Err(column.error("needs `value` or `random`")),
@@ -87,9 +90,8 @@ impl Generator {
         let invalid =
             |why: &str| random.error(format!("must be two values with a comma between, {why}"));
         let (low, high) = bounds.ok_or_else(|| invalid("such as \"0,10\""))?;
-        let bound_type = if kind == ColumnType::Date { kind } else { ColumnType::Long };
-        let [low, high] = [low, high]
-            .map(|bound| constant(&random, bound.trim(), bound_type, pattern.as_ref(), formats));
+        let bound_type = if kind == ColumnType::Date { field } else { FieldType::Integer(64) };
+        let [low, high] = [low, high].map(|bound| cast(bound_type).constant(&random, bound.trim()));
         let (low, high) = (low?, high?);
 
         match (kind, low.get(0).unwrap_or(Column::Null), high.get(0).unwrap_or(Column::Null)) {

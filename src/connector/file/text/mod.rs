@@ -8,7 +8,7 @@ mod writer;
 
 pub(super) use encoder::{Encoder, Quoting};
 pub(super) use reader::TextReader;
-pub(super) use writer::{TextWriter, write_lines, write_to_file};
+pub(super) use writer::{Delimited, writer};
 
 use crate::connector::{Params, Result};
 
@@ -23,13 +23,4 @@ pub(super) fn delimiter(params: &Params<'_>, default: &str) -> Result<String> {
         String::from,
     );
     if text.is_empty() { Err(params.error("is empty")) } else { Ok(text) }
-}
-
-/// Accepts `encoding` and `compress` only for plain UTF-8.
-fn require_plain_utf8(params: &Params<'_>) -> Result<()> {
-    let compress = params.get("compress");
-    if compress.text()?.is_some_and(|name| !name.trim().is_empty()) {
-        compress.choice(&[("none", ())])?;
-    }
-    params.require_utf8()
 }

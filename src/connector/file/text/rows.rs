@@ -3,21 +3,21 @@
 //! The usual CSV crates cannot tell `""` from an empty field, and take an unclosed quote as the
 //! rest of the file. Both would lose data here.
 
-use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memchr2, memchr3};
+use memchr::{memchr_iter, memchr2, memchr3};
 
-/// A longer row is refused: it is most likely an unclosed quote, or not text at all.
-pub(super) const MAX_ROW_BYTES: usize = 64 << 20;
-const READ_BYTES: usize = 256 << 10;
-const BOM: &[u8] = "\u{feff}".as_bytes();
+use crate::connector::Result;
+use crate::connector::file::window::{Position, Window, line_ending};
 
 #[derive(Debug, Clone)]
 pub(super) struct Dialect {
-    /// One character, which may be several bytes.
     pub delimiter: Vec<u8>,
     pub quote: Option<u8>,
+    /// Backslashes escape: inside quotes, or everywhere if nothing is quoted.
+    pub has_backslashes: bool,
+    /// What a line that is not data starts with.
+    pub comment: Option<u8>,
 }
 
 #[derive(Debug, Clone)]
@@ -25,14 +25,7 @@ pub(super) struct Field {
     /// Within the row, without its quotes.
     pub span: Range<usize>,
     pub is_quoted: bool,
-    pub has_doubled_quotes: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Position {
-    pub offset: u64,
-    /// From 1.
-    pub line: u64,
+    pub has_escapes: bool,
 }
 
 pub(super) struct Row<'a> {
@@ -46,24 +39,9 @@ pub(super) struct Row<'a> {
     pub end: Position,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum RowError {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("line {0}: a quote is opened and never closed")]
-    UnclosedQuote(u64),
-    #[error("line {0}: the row is over the limit of 64 MiB or 65535 fields; is a quote left open?")]
-    TooLarge(u64),
-}
-
-pub(super) struct Rows<R> {
-    source: R,
+pub(super) struct Rows<'a> {
+    window: Window<'a>,
     dialect: Dialect,
-    buffer: Vec<u8>,
-    /// Where in `buffer` the next row starts, and where that is in the file.
-    start: usize,
-    position: Position,
-    is_at_end: bool,
     fields: Vec<Field>,
 }
 
@@ -74,77 +52,49 @@ struct Scanned {
     malformed: Option<usize>,
 }
 
-impl<R: Read + Seek> Rows<R> {
-    pub fn new(source: R, dialect: Dialect) -> io::Result<Self> {
-        let position = Position { offset: 0, line: 1 };
-        let mut rows = Self {
-            source,
-            dialect,
-            buffer: Vec::new(),
-            start: 0,
-            position,
-            is_at_end: false,
-            fields: Vec::new(),
-        };
-        // Planning reads only the top of each file.
-        rows.fill(8 << 10)?;
-        if rows.buffer.starts_with(BOM) {
-            (rows.start, rows.position.offset) = (BOM.len(), BOM.len() as u64);
-        }
-        Ok(rows)
+impl<'a> Rows<'a> {
+    pub fn new(window: Window<'a>, dialect: &Dialect) -> Self {
+        Self { window, dialect: dialect.clone(), fields: Vec::new() }
     }
 
     pub fn position(&self) -> Position {
-        self.position
+        self.window.position()
     }
 
-    pub fn seek(&mut self, position: Position) -> io::Result<()> {
-        self.source.seek(SeekFrom::Start(position.offset))?;
-        self.buffer.clear();
-        (self.start, self.position, self.is_at_end) = (0, position, false);
-        Ok(())
+    /// Passes over a line, whatever quotes it has. Returns whether there was one.
+    pub fn skip_line(&mut self) -> Result<bool> {
+        let length = self.window.measure_line()?;
+        Ok(length.map(|(_, with_ending)| self.window.consume(with_ending, 1)).is_some())
     }
 
     #[inline]
-    pub fn next(&mut self) -> Result<Option<Row<'_>>, RowError> {
-        let line = self.position.line;
+    pub fn next(&mut self) -> Result<Option<Row<'_>>> {
         let scanned = loop {
-            let data = &self.buffer[self.start..];
-            if data.is_empty() && self.is_at_end {
-                return Ok(None);
-            }
-            match scan(data, self.is_at_end, &self.dialect, &mut self.fields) {
-                _ if self.fields.len() > crate::MAX_COLUMNS => {
-                    return Err(RowError::TooLarge(line));
-                }
-                Some(scanned) => break scanned,
-                None if self.is_at_end => return Err(RowError::UnclosedQuote(line)),
-                None if data.len() > MAX_ROW_BYTES => return Err(RowError::TooLarge(line)),
-                // Doubling, so that a long row is scanned only a few times.
-                None => {
-                    self.fill(READ_BYTES.max(data.len()).min(MAX_ROW_BYTES + 1 - data.len()))?
-                }
+            let (data, is_all) = (self.window.data(), self.window.is_at_end());
+            match data.first() {
+                None if is_all => return Ok(None),
+                Some(first) if self.dialect.comment == Some(*first) => _ = self.skip_line()?,
+                _ => match scan(data, is_all, &self.dialect, &mut self.fields) {
+                    _ if self.fields.len() > crate::MAX_COLUMNS => {
+                        return Err(self.window.too_large());
+                    }
+                    Some(scanned) => break scanned,
+                    None if is_all => {
+                        return Err(self.window.error("a quote is opened and never closed"));
+                    }
+                    None => self.window.fill()?,
+                },
             }
         };
-        let bytes = &self.buffer[self.start..][..scanned.length];
-        self.start += scanned.with_ending;
-        self.position.offset += scanned.with_ending as u64;
-        self.position.line += 1 + scanned.inner_lines;
+        let line = self.window.position().line;
+        let (bytes, end) = self.window.consume(scanned.with_ending, 1 + scanned.inner_lines);
         Ok(Some(Row {
-            bytes,
+            bytes: &bytes[..scanned.length],
             fields: &self.fields,
             line,
             malformed: scanned.malformed,
-            end: self.position,
+            end,
         }))
-    }
-
-    fn fill(&mut self, bytes: usize) -> io::Result<()> {
-        self.buffer.drain(..std::mem::take(&mut self.start));
-        self.buffer.reserve(bytes);
-        self.is_at_end =
-            self.source.by_ref().take(bytes as u64).read_to_end(&mut self.buffer)? < bytes;
-        Ok(())
     }
 }
 
@@ -158,36 +108,35 @@ fn scan(data: &[u8], is_all: bool, dialect: &Dialect, fields: &mut Vec<Field>) -
     loop {
         // People write `a, "b, c"`, and mean two fields.
         let opening = at + data[at..].iter().take_while(|byte| is_padding(byte)).count();
-        let end = if let Some(quote) =
-            dialect.quote.filter(|quote| data.get(opening) == Some(quote))
-        {
-            let (mut closing, mut has_doubled_quotes) = (opening + 1, false);
-            loop {
-                closing += memchr(quote, &data[closing..])?;
-                if data.get(closing + 1) != Some(&quote) {
-                    break;
+        let end =
+            if let Some(quote) = dialect.quote.filter(|quote| data.get(opening) == Some(quote)) {
+                let (closing, has_escapes) =
+                    closing_quote(data, opening + 1, quote, dialect.has_backslashes)?;
+                if memchr2(b'\n', b'\r', &data[opening..closing]).is_some() {
+                    inner_lines += count_lines(&data[opening..closing]);
                 }
-                (closing, has_doubled_quotes) = (closing + 2, true);
-            }
-            if memchr2(b'\n', b'\r', &data[opening..closing]).is_some() {
-                inner_lines += count_lines(&data[opening..closing]);
-            }
-            let end = end_of_field(data, closing + 1, delimiter);
-            if !data[closing + 1..end].iter().all(is_padding) {
-                malformed = malformed.or(Some(fields.len()));
-            }
-            fields.push(Field { span: opening + 1..closing, is_quoted: true, has_doubled_quotes });
-            end
-        } else {
-            let end = end_of_field(data, at, delimiter);
-            fields.push(Field { span: at..end, is_quoted: false, has_doubled_quotes: false });
-            end
-        };
+                let end = end_of_field(data, closing + 1, delimiter);
+                if !data[closing + 1..end].iter().all(is_padding) {
+                    malformed = malformed.or(Some(fields.len()));
+                }
+                fields.push(Field { span: opening + 1..closing, is_quoted: true, has_escapes });
+                end
+            } else if dialect.has_backslashes && dialect.quote.is_none() {
+                let end = end_of_escaped_field(data, at, delimiter);
+                inner_lines += count_lines(&data[at..end]);
+                fields.push(Field {
+                    span: at..end,
+                    is_quoted: false,
+                    has_escapes: data[at..end].contains(&b'\\'),
+                });
+                end
+            } else {
+                let end = end_of_field(data, at, delimiter);
+                fields.push(Field { span: at..end, is_quoted: false, has_escapes: false });
+                end
+            };
         let ending = match data[end..] {
-            [] | [b'\r'] if !is_all => return None,
-            [] => 0,
-            [b'\r', b'\n', ..] => 2,
-            [b'\r' | b'\n', ..] => 1,
+            [] | [b'\r' | b'\n', ..] => line_ending(&data[end..], is_all)?,
             _ if fields.len() > crate::MAX_COLUMNS => return None,
             _ => {
                 at = end + delimiter.len();
@@ -195,6 +144,35 @@ fn scan(data: &[u8], is_all: bool, dialect: &Dialect, fields: &mut Vec<Field>) -
             }
         };
         return Some(Scanned { length: end, with_ending: end + ending, inner_lines, malformed });
+    }
+}
+
+/// Where the quoted text that starts at `at` ends, and whether it has escapes.
+#[inline]
+fn closing_quote(
+    data: &[u8],
+    mut at: usize,
+    quote: u8,
+    has_backslashes: bool,
+) -> Option<(usize, bool)> {
+    let (escape, mut has_escapes) = (if has_backslashes { b'\\' } else { quote }, false);
+    loop {
+        at += memchr2(quote, escape, data.get(at..)?)?;
+        if data[at] == quote && (has_backslashes || data.get(at + 1) != Some(&quote)) {
+            return Some((at, has_escapes));
+        }
+        (at, has_escapes) = (at + 2, true);
+    }
+}
+
+fn end_of_escaped_field(data: &[u8], mut at: usize, delimiter: &[u8]) -> usize {
+    loop {
+        let end = end_of_field(data, at, delimiter);
+        let backslashes = data[at..end].iter().rev().take_while(|byte| **byte == b'\\').count();
+        if backslashes % 2 == 0 || end == data.len() {
+            return end;
+        }
+        at = end + 1;
     }
 }
 
@@ -214,6 +192,34 @@ fn end_of_field(data: &[u8], mut at: usize, delimiter: &[u8]) -> usize {
 fn count_lines(text: &[u8]) -> u64 {
     let lone_returns = memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
     (memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
+}
+
+impl Dialect {
+    /// Puts the value of a field that has escapes in `out`.
+    pub fn unescape(&self, text: &str, out: &mut String) -> Result<(), String> {
+        out.clear();
+        if let Some(quote) = self.quote.filter(|_| !self.has_backslashes) {
+            out.extend(text.split_inclusive(char::from(quote)).step_by(2));
+            return Ok(());
+        }
+        let mut chars = text.chars();
+        while let Some(c) = chars.next() {
+            out.push(match (c, (c == '\\').then(|| chars.next())) {
+                (_, None) => c,
+                (_, Some(Some('n'))) => '\n',
+                (_, Some(Some('r'))) => '\r',
+                (_, Some(Some('t'))) => '\t',
+                (_, Some(Some(plain))) if !plain.is_ascii_alphanumeric() => plain,
+                (_, Some(other)) => {
+                    let other = String::from_iter(other);
+                    return Err(format!(
+                        "`\\{other}` is not an escape; a backslash is written twice"
+                    ));
+                }
+            });
+        }
+        Ok(())
+    }
 }
 
 impl Row<'_> {

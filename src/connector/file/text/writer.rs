@@ -1,136 +1,84 @@
-use std::time::Duration;
+//! `txtfilewriter`.
 
-use serde_json::Value;
-
-use super::{Encoder, Quoting, delimiter, require_plain_utf8};
-use crate::connector::file::{Destination, StagedFile};
-use crate::connector::{Context, Input, Params, Result, Slice, Writer};
-use crate::exchange::RecordBatch;
+use super::{Encoder, Quoting, delimiter};
+use crate::connector::file::Flaw;
+use crate::connector::file::cast::has_base64;
+use crate::connector::file::destination::Destination;
+use crate::connector::file::lines::{LineFormat, Lines};
+use crate::connector::file::schema::check_width;
+use crate::connector::file::writer::FileWriter;
+use crate::connector::{Context, JobError, Params, Result, Slice};
 use crate::record::{Record, RecordRef};
 
-/// Each commit in persistent mode costs a sync of the file, so its batches are large.
-const SYNCED_BATCH_BYTES: u64 = 4 << 20;
-const SYNCED_BATCH_LINGER: Duration = Duration::from_millis(100);
-/// Small enough to stay in the processor's cache.
-const WRITE_BYTES: usize = 128 << 10;
-
-/// `txtfilewriter`: one delimited file for each task.
-pub(crate) struct TextWriter {
-    destination: Destination,
-    encoder: Encoder,
-    header: Vec<u8>,
+pub(in crate::connector::file) struct Delimited {
+    pub encoder: Encoder,
+    /// `None` for the source's own names.
+    pub header: Option<Vec<String>>,
 }
 
-impl TextWriter {
-    pub fn new(params: &Params<'_>, context: &Context) -> Result<Self> {
-        require_plain_utf8(params)?;
-        let quoting = params
-            .get("fileFormat")
-            .choice(&[("text", Quoting::Refuse), ("csv", Quoting::Csv)])?
-            .unwrap_or(Quoting::Refuse);
-        let (between, null) = (params.get("fieldDelimiter"), params.get("nullFormat"));
-        let (separator, line_ending) =
-            (delimiter(&between, ",")?, delimiter(&params.get("lineDelimiter"), "\n")?);
-        if separator.contains(['\r', '\n'])
-            || (quoting == Quoting::Csv && (separator.chars().count() != 1 || separator == "\""))
-        {
-            return Err(between.error(
-                "must not be a line ending, and for csv must be one character other than the quote",
-            ));
-        }
-        let null_text = null.text()?.unwrap_or("null");
-        if null_text.contains(&separator) || null_text.contains(['\r', '\n', '"']) {
-            return Err(null.error("must not hold the delimiter, a quote or a line break"));
-        }
-        let (pattern, old_name) =
-            (params.get("dateFormat").date_pattern()?, params.get("format").date_pattern()?);
-        let encoder = Encoder::new(
-            quoting,
-            &separator,
-            &line_ending,
-            null_text,
-            pattern.or(old_name),
-            &context.formats,
-        );
+pub(in crate::connector::file) fn writer(
+    params: &Params<'_>,
+    context: &Context,
+) -> Result<FileWriter> {
+    let place = params.get("header");
+    let header = match place.value().as_bool() {
+        Some(true) => None,
+        Some(false) => Some(Vec::new()),
+        None => Some(place.texts()?.into_iter().map(str::to_owned).collect()),
+    };
+    let lines = Lines::new(params, Delimited { encoder: encoder(params, context)?, header })?;
+    let destination = Destination::new(params, lines.compression.extension())?;
+    Ok(lines.writing_to(destination))
+}
 
-        let (place, mut names, mut header) = (params.get("header"), Record::new(), Vec::new());
-        for name in place.texts()? {
-            names.push(name).map_err(|error| place.error(error))?;
+fn encoder(params: &Params<'_>, context: &Context) -> Result<Encoder> {
+    let formats = [("text", Quoting::Refuse), ("csv", Quoting::Csv)];
+    let quoting = params.get("fileFormat").choice(&formats)?.unwrap_or(Quoting::Refuse);
+    let (between, null) = (params.get("fieldDelimiter"), params.get("nullFormat"));
+    let (separator, line_ending) =
+        (delimiter(&between, ",")?, delimiter(&params.get("lineDelimiter"), "\n")?);
+    if separator.contains(['\r', '\n'])
+        || (quoting == Quoting::Csv && (separator.chars().count() != 1 || separator == "\""))
+    {
+        return Err(between.error(
+            "must not be a line ending, and for csv must be one character other than the quote",
+        ));
+    }
+    let null_text = null.text()?.unwrap_or("null");
+    if null_text.contains(&separator) || null_text.contains(['\r', '\n', '"']) {
+        return Err(null.error("must not hold the delimiter, a quote or a line break"));
+    }
+    let (pattern, old_name) =
+        (params.get("dateFormat").date_pattern()?, params.get("format").date_pattern()?);
+    Ok(Encoder::new(quoting, &separator, &line_ending, null_text, &context.formats)
+        .with_date_pattern(pattern.or(old_name))
+        .with_base64(has_base64(params)?))
+}
+
+impl LineFormat for Delimited {
+    fn header(&self, slice: &Slice) -> Result<Vec<u8>> {
+        let failed = |cause| JobError::Failed(format!("the header of {}: {cause}", slice.name));
+        let (mut names, mut line) = (Record::new(), Vec::new());
+        for name in self.header.as_ref().unwrap_or(&slice.columns) {
+            names.push(name)?;
         }
         if !names.is_empty() {
-            encoder.encode(names.as_ref(), &mut header).map_err(|(_, cause)| place.error(cause))?;
+            self.encoder.encode(names.as_ref(), &mut line).map_err(|(_, cause)| failed(cause))?;
+        } else if self.header.is_none() && !slice.types.is_empty() {
+            return Err(failed("its columns have no names; list them in `header`".to_owned()));
         }
-        Ok(Self { destination: Destination::per_task(params)?, encoder, header })
-    }
-}
-
-impl Writer for TextWriter {
-    fn plan(&self, token: &str, slices: &[Slice]) -> Result<Vec<Value>> {
-        self.destination.plan(token, slices.len())
+        Ok(line)
     }
 
-    fn prepare(&self, _targets: &[&Value]) -> Result<()> {
-        self.destination.prepare()
+    fn encoder(
+        &self,
+        slice: &Slice,
+    ) -> Result<impl FnMut(RecordRef<'_>, &mut Vec<u8>) -> Result<(), Flaw>> {
+        let width =
+            Some(self.header.as_ref().unwrap_or(&slice.columns).len()).filter(|width| *width > 0);
+        Ok(move |record: RecordRef<'_>, out: &mut Vec<u8>| {
+            width.map_or(Ok(()), |width| check_width(record.len(), width))?;
+            self.encoder.encode(record, out)
+        })
     }
-
-    fn write(&self, target: &Value, input: &mut Input<'_>) -> Result<Vec<u8>> {
-        write_to_file(&self.encoder, &self.header, target, input)
-    }
-
-    fn publish(&self, written: &[(&Value, &[u8])]) -> Result<()> {
-        self.destination.publish(written)
-    }
-
-    fn clean_up(&self, targets: &[&Value]) -> Result<()> {
-        Destination::clean_up(targets)
-    }
-}
-
-/// Writes all of `input` to a task's hidden file, and returns its length as a position.
-pub(crate) fn write_to_file(
-    encoder: &Encoder,
-    header: &[u8],
-    target: &Value,
-    input: &mut Input<'_>,
-) -> Result<Vec<u8>> {
-    let mut file = StagedFile::open(target, input)?;
-    if file.is_empty() {
-        file.append(header)?;
-    }
-    let (bytes, linger) = if input.is_persistent() {
-        (SYNCED_BATCH_BYTES, SYNCED_BATCH_LINGER)
-    } else {
-        (1 << 20, Duration::ZERO)
-    };
-    let mut buffer = Vec::new();
-    while let Some(batch) = input.next_batch(usize::MAX, bytes, linger)? {
-        write_lines(encoder, &batch, input, &mut buffer, |lines| file.append(lines))?;
-        let position = if input.is_persistent() { file.sync()? } else { Vec::new() };
-        input.commit(batch, &position)?;
-    }
-    file.sync()
-}
-
-/// Gives `write` the lines of `batch`, some at a time, and rejects the rows that have none.
-pub(crate) fn write_lines(
-    encoder: &Encoder,
-    batch: &RecordBatch,
-    input: &mut Input<'_>,
-    buffer: &mut Vec<u8>,
-    mut write: impl FnMut(&[u8]) -> Result<()>,
-) -> Result<()> {
-    buffer.clear();
-    for event in batch.iter() {
-        if input.is_rejected(event.id()) {
-            continue;
-        }
-        if let Err((column, cause)) = encoder.encode(RecordRef::parse(event.body())?, buffer) {
-            input.reject(batch, event.id(), Some(column), cause)?;
-        }
-        if buffer.len() >= WRITE_BYTES {
-            write(buffer)?;
-            buffer.clear();
-        }
-    }
-    write(buffer)
 }

@@ -1,0 +1,243 @@
+//! A reader's `column` list, and what it picks from each file.
+
+use std::collections::HashMap;
+
+use super::Flaw;
+use super::cast::{Cast, Scratch, Spelling};
+use super::field_type::FieldType;
+use crate::connector::{DataType, JobError, Params, Result, Slice};
+use crate::record::{Column, Record};
+
+pub(super) struct Selection {
+    /// `*`: every field is read, and the entries only give some of them types.
+    has_all: bool,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    origin: Origin,
+    name: Option<String>,
+    cast: Option<Cast>,
+}
+
+enum Origin {
+    Index(usize),
+    Name {
+        is_optional: bool,
+    },
+    /// A record of one column.
+    Constant(Record),
+}
+
+/// The fields of one file. With none, it has no rows.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Shape {
+    /// Empty if they have no names.
+    pub names: Vec<String>,
+    pub types: Vec<DataType>,
+}
+
+/// One column of the result.
+pub(super) struct Pick<'a> {
+    /// `None` for a constant.
+    pub field: Option<usize>,
+    pub cast: Option<&'a Cast>,
+    constant: Column<'a>,
+    name: Option<&'a str>,
+}
+
+impl Pick<'_> {
+    /// Whether this is the NULL of an optional column `name` that was not found.
+    pub fn stands_in_for(&self, name: &str) -> bool {
+        self.field.is_none()
+            && self.constant.is_null()
+            && self.name.is_some_and(|own| fold(own) == fold(name))
+    }
+
+    /// Adds the column to `record`, given the value of its field if it has one.
+    #[inline]
+    pub fn push(
+        &self,
+        value: Option<Column<'_>>,
+        record: &mut Record,
+        scratch: &mut Scratch,
+    ) -> Result<(), Flaw> {
+        match (value, self.cast) {
+            (Some(value), Some(cast)) => cast.push(value, record, scratch),
+            _ => record.push(value.unwrap_or(self.constant)).map(drop),
+        }
+        .map_err(|error| (self.field, error.to_string()))
+    }
+}
+
+impl Selection {
+    pub fn new(params: &Params<'_>, spelling: &Spelling) -> Result<Self> {
+        let (stars, items): (Vec<_>, Vec<_>) =
+            params.get("column").items().into_iter().partition(|item| item.value() == "*");
+        let has_all = !stars.is_empty() || items.is_empty();
+        let entry = |item: &Params<'_>| match Entry::new(item, spelling)? {
+            Entry { origin: Origin::Index(_) | Origin::Constant(_), .. } if has_all => {
+                Err(item.error("beside \"*\", an entry can only give a `name` its `type`"))
+            }
+            entry => Ok(entry),
+        };
+        Ok(Self { has_all, entries: items.iter().map(entry).collect::<Result<_>>()? })
+    }
+
+    pub fn has_all(&self) -> bool {
+        self.has_all
+    }
+
+    /// The names that it looks for.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        let by_name =
+            self.entries.iter().filter(|entry| matches!(entry.origin, Origin::Name { .. }));
+        by_name.filter_map(|entry| entry.name.as_deref())
+    }
+
+    /// Whether it wants nothing past the first field.
+    pub fn has_only_first(&self) -> bool {
+        let is_first =
+            |entry: &Entry| matches!(entry.origin, Origin::Index(0) | Origin::Constant(_));
+        !self.has_all && self.entries.iter().all(is_first)
+    }
+
+    /// Gives the slices their columns, which must be the same in all.
+    pub fn describe(&self, files: Vec<(Slice, Shape)>) -> Result<Vec<Slice>> {
+        let mut first: Option<Slice> = None;
+        let mut slices = Vec::new();
+        for (mut slice, shape) in files {
+            if !shape.types.is_empty() {
+                slice.columns = first.as_ref().map_or_else(Vec::new, |first| first.columns.clone());
+                let picks = self.picks(&slice, &shape)?;
+                (slice.columns, slice.types) = names_and_types(&picks, &shape);
+                let first = first.get_or_insert_with(|| slice.clone());
+                if !first
+                    .columns
+                    .iter()
+                    .map(|name| fold(name))
+                    .eq(slice.columns.iter().map(|name| fold(name)))
+                {
+                    let [first, other] = [&*first, &slice]
+                        .map(|it| format!("{} has the columns {}", it.name, it.columns.join(", ")));
+                    return Err(JobError::Failed(format!("{first}, but {other}")));
+                }
+            }
+            slices.push(slice);
+        }
+        for (slice, first) in slices.iter_mut().zip(first.iter().cycle()) {
+            slice.columns.clone_from(&first.columns);
+            if slice.types.is_empty() {
+                slice.types.clone_from(&first.types);
+            }
+        }
+        Ok(slices)
+    }
+
+    /// With `*`, a file that has the slice's columns in another order is read in the slice's.
+    pub fn picks(&self, slice: &Slice, shape: &Shape) -> Result<Vec<Pick<'_>>> {
+        if shape.types.is_empty() {
+            return Ok(Vec::new());
+        }
+        let chosen = self.entries.iter().map(|entry| entry.pick(&slice.name, &shape.names));
+        if !self.has_all {
+            return chosen.collect();
+        }
+        let casts: HashMap<_, _> =
+            chosen.map(|pick| pick.map(|pick| (pick.field, pick.cast))).collect::<Result<_>>()?;
+        let order = reordered(&shape.names, &slice.columns)
+            .unwrap_or_else(|| (0..shape.types.len()).collect());
+        let pick = |field| Pick {
+            field,
+            cast: casts.get(&field).copied().flatten(),
+            constant: Column::Null,
+            name: None,
+        };
+        Ok(order.into_iter().map(Some).map(pick).collect())
+    }
+}
+
+impl Entry {
+    fn new(item: &Params<'_>, spelling: &Spelling) -> Result<Self> {
+        if !item.value().is_object() {
+            let name = Some(item.required_text()?.to_owned());
+            return Ok(Self { origin: Origin::Name { is_optional: false }, name, cast: None });
+        }
+        let (field, pattern) = (FieldType::of(item)?, item.get("format").date_pattern()?);
+        let cast = field.map(|field| Cast::new(field, pattern, spelling));
+        let name = item.get("name").text()?.map(str::to_owned);
+        let is_optional = item.get("optional").flag()?.unwrap_or(false);
+        let origin = match (item.get("index").number()?, item.get("value").text()?) {
+            (Some(index), None) => Origin::Index(index),
+            (None, Some(text)) => {
+                let as_text = Cast::new(FieldType::Text(None), None, spelling);
+                Origin::Constant(cast.as_ref().unwrap_or(&as_text).constant(item, text)?)
+            }
+            (None, None) if name.is_some() => Origin::Name { is_optional },
+            _ => return Err(item.error("needs either `index` or `value`, or else `name`")),
+        };
+        Ok(Self { origin, name, cast })
+    }
+
+    fn pick(&self, file: &str, names: &[String]) -> Result<Pick<'_>> {
+        let name = self.name.as_deref();
+        let mut pick = Pick { field: None, cast: self.cast.as_ref(), constant: Column::Null, name };
+        match &self.origin {
+            Origin::Index(index) => pick.field = Some(*index),
+            Origin::Constant(value) => pick.constant = value.get(0).unwrap_or(Column::Null),
+            Origin::Name { is_optional } => match find_name(names, name.unwrap_or_default()) {
+                Ok(index) => pick.field = Some(index),
+                Err(NoColumn::Missing(_)) if *is_optional => {}
+                Err(cause) => return Err(JobError::Failed(format!("{file}: {cause}"))),
+            },
+        }
+        Ok(pick)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NoColumn {
+    #[error("there is no column {0}")]
+    Missing(String),
+    #[error("more than one column is named `{0}`")]
+    Ambiguous(String),
+}
+
+/// The column of exactly this name, or else the one that differs only in case and outer blanks.
+pub(super) fn find_name(names: &[String], wanted: &str) -> Result<usize, NoColumn> {
+    let folded = fold(wanted);
+    let tests: [&dyn Fn(&str) -> bool; 2] = [&|name| name == wanted, &|name| fold(name) == folded];
+    for test in tests {
+        let mut found = (0..names.len()).filter(|index| test(&names[*index]));
+        match (found.next(), found.next()) {
+            (Some(index), None) => return Ok(index),
+            (Some(_), Some(_)) => return Err(NoColumn::Ambiguous(wanted.to_owned())),
+            (None, _) => {}
+        }
+    }
+    Err(NoColumn::Missing(format!("`{wanted}`; the columns are {}", names.join(", "))))
+}
+
+pub(super) fn fold(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+/// Where each of `wanted` is in `names`, if they are the same distinct names.
+fn reordered(names: &[String], wanted: &[String]) -> Option<Vec<usize>> {
+    let mut indexes: HashMap<_, _> = names.iter().map(|name| fold(name)).zip(0..).collect();
+    let order: Vec<usize> =
+        wanted.iter().map(|name| indexes.remove(&fold(name))).collect::<Option<_>>()?;
+    (!order.is_empty() && order.len() == names.len()).then_some(order)
+}
+
+fn names_and_types(picks: &[Pick<'_>], shape: &Shape) -> (Vec<String>, Vec<DataType>) {
+    let describe = |pick: &Pick<'_>| {
+        let in_file = pick.field.and_then(|index| shape.names.get(index)).map(String::as_str);
+        let as_in_file = pick.field.and_then(|index| shape.types.get(index)).copied();
+        let data_type =
+            pick.cast.map(|cast| cast.data_type).or(as_in_file).unwrap_or(DataType::Text);
+        (pick.name.or(in_file).unwrap_or_default().to_owned(), data_type)
+    };
+    let (names, types): (Vec<String>, _) = picks.iter().map(describe).unzip();
+    (if names.iter().all(String::is_empty) { Vec::new() } else { names }, types)
+}

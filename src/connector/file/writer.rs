@@ -1,0 +1,107 @@
+//! The steps that every writer of files goes through, whatever its format.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::destination::{Destination, Names};
+use super::disk;
+use super::schema::Field;
+use crate::connector::{Input, Result, Slice, Writer};
+
+pub(super) struct FileWriter {
+    /// `None` is stdout.
+    pub destination: Option<Destination>,
+    pub format: Box<dyn Format>,
+}
+
+/// What is stored of each task.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Target {
+    /// `None` is stdout.
+    pub names: Option<Names>,
+    /// Whether its rows follow another task's, and so need no header.
+    pub is_continuation: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<Field>,
+}
+
+/// A finished task.
+pub(super) struct Written<'a> {
+    pub names: Names,
+    #[cfg_attr(not(feature = "columnar"), expect(dead_code))]
+    pub fields: Vec<Field>,
+    pub position: &'a [u8],
+}
+
+pub(super) trait Format: Send + Sync {
+    /// Checks that the slices can be written, and returns the columns to be kept for the run.
+    fn plan(&self, slices: &[Slice]) -> Result<Vec<Field>>;
+
+    /// As [`Writer::write`].
+    fn write(
+        &self,
+        destination: Option<&Destination>,
+        target: &Target,
+        input: &mut Input<'_>,
+    ) -> Result<Vec<u8>>;
+
+    /// Reveals the output of `first` and of the tasks that continue it. Safe to repeat.
+    fn publish(
+        &self,
+        destination: &Destination,
+        first: &Written<'_>,
+        rest: &[Written<'_>],
+    ) -> Result<()>;
+}
+
+impl Writer for FileWriter {
+    fn plan(&self, token: &str, slices: &[Slice]) -> Result<Vec<Value>> {
+        let fields = self.format.plan(slices)?;
+        let planned =
+            self.destination.as_ref().map(|destination| destination.plan(token, slices.len()));
+        let mut names = planned.transpose()?.into_iter().flatten();
+        let is_joined = self.destination.as_ref().is_none_or(Destination::is_one_file);
+        let target = |task| {
+            let target = Target {
+                names: names.next(),
+                is_continuation: is_joined && task > 0,
+                fields: fields.clone(),
+            };
+            Ok(serde_json::to_value(target)?)
+        };
+        (0..slices.len()).map(target).collect()
+    }
+
+    fn prepare(&self, targets: &[&Value]) -> Result<()> {
+        let names = first_names(targets);
+        names.as_ref().and_then(|names| names.hidden.parent()).map_or(Ok(()), disk::create_folder)
+    }
+
+    fn write(&self, target: &Value, input: &mut Input<'_>) -> Result<Vec<u8>> {
+        self.format.write(self.destination.as_ref(), &Target::deserialize(target)?, input)
+    }
+
+    fn publish(&self, written: &[(&Value, &[u8])]) -> Result<()> {
+        let mut tasks = Vec::new();
+        for (target, position) in written {
+            let Target { names, fields, .. } = Target::deserialize(*target)?;
+            tasks.extend(names.map(|names| Written { names, fields, position }));
+        }
+        let (Some(destination), Some(any)) = (&self.destination, tasks.first()) else {
+            return Ok(());
+        };
+        for file in tasks.chunk_by(|a, b| a.names.visible == b.names.visible) {
+            self.format.publish(destination, &file[0], &file[1..])?;
+        }
+        destination.retire_old(&any.names.visible)
+    }
+
+    fn clean_up(&self, targets: &[&Value]) -> Result<()> {
+        first_names(targets).map_or(Ok(()), |names| names.remove_all_hidden())
+    }
+}
+
+/// A target that some other writer planned has none.
+fn first_names(targets: &[&Value]) -> Option<Names> {
+    Target::deserialize(*targets.first()?).ok()?.names
+}
