@@ -1,6 +1,8 @@
 //! The `forebay` command. Data goes to stdout, and everything else to stderr.
 
 mod backup;
+mod completions;
+mod copy;
 mod dead;
 mod failure;
 mod forward;
@@ -35,6 +37,7 @@ struct Cli {
 
 const AFTER_HELP: &str = "\
 Examples:
+  forebay copy orders.csv 'sqlite:shop.db?table=orders'
   forebay run job.json --store job.db
   tail -F app.log | forebay put queue.db logs
   forebay take queue.db logs --follow
@@ -44,6 +47,7 @@ Exit codes: 0 done; 1 failed; 2 bad usage or job file; 3 needs your decision; 4 
 
 #[derive(Subcommand)]
 enum Command {
+    Copy(Box<copy::Args>),
     Run(run::Args),
     Put(put::Args),
     Take(take::Args),
@@ -56,12 +60,14 @@ enum Command {
     Purge(purge::Args),
     #[command(subcommand)]
     Dead(dead::Command),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     log::start();
     failure::exit_code(match command {
+        Command::Copy(args) => copy::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Put(args) => put::run(&args),
         Command::Take(args) => take::run(&args),
@@ -73,6 +79,7 @@ fn main() -> ExitCode {
         Command::Backup(args) => backup::run(&args),
         Command::Purge(args) => purge::run(&args),
         Command::Dead(command) => dead::run(&command),
+        Command::Completions(args) => completions::run(&args),
     })
 }
 
