@@ -11,8 +11,16 @@ mod common;
 mod columnar;
 mod copy;
 mod crashes;
+#[cfg(feature = "doris")]
+#[path = "../common/doris.rs"]
+mod doris;
 mod hive;
 mod json_lines;
+#[cfg(feature = "sql")]
+#[path = "../common/postgres.rs"]
+mod postgres;
+#[cfg(feature = "sql")]
+mod tables;
 mod text;
 
 use std::process::Command;

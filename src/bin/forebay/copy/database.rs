@@ -46,7 +46,8 @@ impl System {
 
     /// Job files hold SQL where this command takes names.
     fn quote(self, name: &str) -> String {
-        let quote = if self == Self::Mysql { "`" } else { "\"" };
+        // SQLite would take a mistyped name in double quotes for a string.
+        let quote = if self == Self::Postgres { "\"" } else { "`" };
         format!("{quote}{}{quote}", name.replace(quote, &quote.repeat(2)))
     }
 }

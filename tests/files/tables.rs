@@ -1,0 +1,128 @@
+//! `forebay copy` to and from tables.
+
+use std::time::Duration;
+
+use crate::binary::{Ran, Running, Sandbox, order_line};
+use crate::common::sqlite3;
+use crate::crashes::kill_until_done;
+use crate::postgres::{PASSWORD, Postgres, USER};
+
+/// Names that are keywords, or that would end a quoted identifier.
+const ROWS: &str = "order,\"a\"\"b`; --\",Größe\n007,\"\",\n1e3,\"x,\ny\",\\N\n";
+
+fn run_with(sandbox: &Sandbox, arguments: &str, variable: &str, value: &str) -> Ran {
+    Running::start(sandbox.command(arguments).env(variable, value)).wait()
+}
+
+#[test]
+fn a_missing_table_is_created_and_text_stays_text() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", ROWS);
+    let table = "sqlite:shop.db?table=my%20%60orders%60";
+    let ran = sandbox.run(&format!("copy a.csv {table}")).ok();
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+    let sql = |query| sqlite3(&sandbox.path("shop.db"), query);
+    assert_eq!(sql("SELECT name FROM sqlite_schema"), "my `orders`");
+    assert_eq!(
+        sql("SELECT quote(\"order\"), quote(Größe) FROM \"my `orders`\""),
+        "'007'|NULL\n'1e3'|'\\N'"
+    );
+    assert_eq!(sandbox.run(&format!("copy {table} -")).ok().stdout, ROWS);
+    assert_eq!(
+        sandbox.run(&format!("copy {table} - --columns order")).ok().stdout,
+        "order\n007\n1e3\n"
+    );
+    sandbox.run(&format!("copy {table} - --columns odrer")).exits(1, &["odrer"]);
+}
+
+#[test]
+fn an_existing_table_gives_the_types_and_columns_match_by_name() {
+    let sandbox = Sandbox::new();
+    let database = rusqlite::Connection::open(sandbox.path("shop.db")).unwrap();
+    database
+        .execute_batch("CREATE TABLE t (id INTEGER, city TEXT, note TEXT DEFAULT 'none')")
+        .unwrap();
+    sandbox
+        .pipe("copy - sqlite:shop.db?table=t", "\u{feff}CITY , Id\r\nLyon,007\r\n\r\nOslo,")
+        .ok();
+    let rows = || sqlite3(&sandbox.path("shop.db"), "SELECT quote(id), city, note FROM t");
+    assert_eq!(rows(), "7|Lyon|none\nNULL|Oslo|none");
+    sandbox.pipe("copy - sqlite:shop.db?table=t", "id,town\n1,Rome\n").exits(1, &["town"]);
+    sandbox
+        .pipe("copy - sqlite:shop.db?table=t", "id,city\n\"1,5\",Rome\n")
+        .exits(1, &["(id)", "--number-format"]);
+    assert_eq!(rows(), "7|Lyon|none\nNULL|Oslo|none");
+}
+
+#[test]
+fn a_file_reaches_sqlite_exactly_once_through_random_kills() {
+    let sandbox = Sandbox::new();
+    let rows =
+        format!("id,customer,amount,at,note\n{}", (0..600_000).map(order_line).collect::<String>());
+    sandbox.write("orders.csv", &rows);
+    let midway = kill_until_done(
+        &sandbox,
+        "copy orders.csv sqlite:shop.db?table=orders",
+        Duration::from_millis(100),
+    );
+    assert!(midway >= 2, "it resumed only {midway} times");
+    assert!(
+        sandbox.run("copy sqlite:shop.db?table=orders -").ok().stdout == rows,
+        "the rows differ"
+    );
+}
+
+#[test]
+fn postgres_gets_the_given_types_and_its_password_from_the_environment() {
+    let (sandbox, server) = (Sandbox::new(), Postgres::start());
+    let table = |name| {
+        format!(
+            "postgres://{USER}@127.0.0.1:{}/{}?table={name}",
+            server.port,
+            server.sql("SELECT current_database()")
+        )
+    };
+    let rows = "Id,price,day,at,zip\n1,1.50,2024-02-29,2024-02-29 12:00:00.000001,007\n2,,,,\"\"\n";
+    sandbox.write("a.csv", rows);
+    let copy = format!(
+        "copy a.csv {} --type id=long --type price=decimal(6,2) --type day=date --type at=instant --time-zone GMT+8 --store q.db",
+        table("public.Orders")
+    );
+    let refused =
+        run_with(&sandbox, &copy, "FOREBAY_TARGET_PASSWORD", "not-hunter").exits(1, &["password"]);
+    assert!(!refused.stderr.contains("not-hunter"));
+    run_with(&sandbox, &copy, "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
+    assert!(
+        !String::from_utf8_lossy(&std::fs::read(sandbox.path("q.db")).unwrap()).contains(PASSWORD)
+    );
+    assert_eq!(
+        server.sql("SELECT pg_typeof(\"Id\"), price, day + 1, at AT TIME ZONE 'UTC', zip FROM \"Orders\" WHERE \"Id\" = 1"),
+        "bigint|1.50|2024-03-01|2024-02-29 04:00:00.000001|007"
+    );
+
+    let middle = if cfg!(feature = "columnar") { "b.parquet" } else { "b.tsv" };
+    run_with(
+        &sandbox,
+        &format!("copy {} {middle} --time-zone GMT+8", table("Orders")),
+        "PGPASSWORD",
+        PASSWORD,
+    )
+    .ok();
+    assert_eq!(sandbox.run(&format!("copy {middle} - --time-zone GMT+8")).ok().stdout, rows);
+}
+
+#[cfg(feature = "doris")]
+#[test]
+fn doris_and_starrocks_take_columns_by_name() {
+    use crate::doris::{Cluster, Flavor, PASSWORD, USER};
+
+    for (flavor, scheme) in [(Flavor::Doris, "doris"), (Flavor::StarRocks, "starrocks")] {
+        let (sandbox, cluster) = (Sandbox::new(), Cluster::start(flavor, &["id", "city"], false));
+        sandbox.write("a.csv", "city,id\nLyon,007\n,8\n");
+        let address = cluster.load_url().replace("http://", "");
+        let copy = format!("copy a.csv {scheme}://{USER}@{address}/shop?table=orders");
+        let ran = run_with(&sandbox, &copy, "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
+        assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+        assert_eq!(cluster.lines(), ["007|Lyon", "8|NULL"]);
+    }
+}
