@@ -6,7 +6,9 @@ use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
 
 use super::formats::EPOCH;
-use super::number::{double_to_text, not_a_number, parse_non_finite, with_ascii_digits};
+use super::number::{
+    double_to_text, not_a_number, parse_non_finite, with_ascii_digits, write_double,
+};
 use super::{Column, ColumnType, Decimal, Formats, Record, RecordError};
 
 /// `None` is NULL.
@@ -30,6 +32,11 @@ impl<'a> Column<'a> {
                     Some(since) => Ok(Some(since.as_millis() as i64)),
                     None => Err(self.error(TARGET, "it is finer than a millisecond")),
                 }
+            }
+            Self::Decimal(decimal)
+                if let Some(Ok(value)) = decimal.to_unscaled(0).map(i64::try_from) =>
+            {
+                Ok(Some(value))
             }
             Self::String(text) if let Ok(value) = text.parse() => Ok(Some(value)),
             _ => {
@@ -115,7 +122,7 @@ impl<'a> Column<'a> {
             Self::Long(value) => {
                 out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes())
             }
-            Self::Double(value) => out.extend_from_slice(double_to_text(value).as_bytes()),
+            Self::Double(value) => write_double(value, out),
             Self::Decimal(decimal) => out.extend_from_slice(decimal.as_str().as_bytes()),
             Self::String(text) => out.extend_from_slice(text.as_bytes()),
             Self::Bytes(bytes) if str::from_utf8(bytes).is_ok() => out.extend_from_slice(bytes),

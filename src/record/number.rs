@@ -1,6 +1,7 @@
 //! Numbers as text.
 
 use std::borrow::Cow;
+use std::io::Write;
 
 use super::{Column, RecordError};
 
@@ -149,26 +150,29 @@ pub(super) fn parse_non_finite(text: &str) -> Option<f64> {
         .filter(|value: &f64| !value.is_finite() && !text.bytes().any(|byte| byte.is_ascii_digit()))
 }
 
-/// The shortest digits that read back as `value`, laid out as DataX does: never with an exponent.
 pub(super) fn double_to_text(value: f64) -> String {
-    if !value.is_finite() {
-        return if value.is_nan() {
-            "NaN"
-        } else if value > 0.0 {
-            "Infinity"
-        } else {
-            "-Infinity"
+    let mut text = Vec::new();
+    write_double(value, &mut text);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+/// The shortest digits that read back as `value`, laid out as DataX does: never with an exponent.
+pub(super) fn write_double(value: f64, out: &mut Vec<u8>) {
+    // Writing to memory cannot fail.
+    let _ = match value {
+        f64::INFINITY => out.write_all(b"Infinity"),
+        f64::NEG_INFINITY => out.write_all(b"-Infinity"),
+        _ if value.is_nan() || value == 0.0 || (1e-3..1e7).contains(&value.abs()) => {
+            write!(out, "{value:?}")
         }
-        .to_owned();
-    }
-    if value == 0.0 || (1e-3..1e7).contains(&value.abs()) {
-        return format!("{value:?}");
-    }
-    let mut scientific = format!("{value:e}");
-    if !scientific.contains('.') {
-        scientific = scientific.replacen('e', ".0e", 1);
-    }
-    Decimal(&scientific).to_plain()
+        _ => {
+            let mut scientific = format!("{value:e}");
+            if !scientific.contains('.') {
+                scientific = scientific.replacen('e', ".0e", 1);
+            }
+            out.write_all(Decimal(&scientific).to_plain().as_bytes())
+        }
+    };
 }
 
 /// The inverse of [`Decimal::to_unscaled`], written in `out`.

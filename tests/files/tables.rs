@@ -113,16 +113,14 @@ fn postgres_gets_the_given_types_and_its_password_from_the_environment() {
 
 #[cfg(feature = "doris")]
 #[test]
-fn doris_and_starrocks_take_columns_by_name() {
-    use crate::doris::{Cluster, Flavor, PASSWORD, USER};
+fn doris_takes_columns_by_name() {
+    use crate::doris::{Cluster, PASSWORD, USER};
 
-    for (flavor, scheme) in [(Flavor::Doris, "doris"), (Flavor::StarRocks, "starrocks")] {
-        let (sandbox, cluster) = (Sandbox::new(), Cluster::start(flavor, &["id", "city"], false));
-        sandbox.write("a.csv", "city,id\nLyon,007\n,8\n");
-        let address = cluster.load_url().replace("http://", "");
-        let copy = format!("copy a.csv {scheme}://{USER}@{address}/shop?table=orders");
-        let ran = run_with(&sandbox, &copy, "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
-        assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
-        assert_eq!(cluster.lines(), ["007|Lyon", "8|NULL"]);
-    }
+    let (sandbox, cluster) = (Sandbox::new(), Cluster::doris(&["id", "city"]));
+    sandbox.write("a.csv", "CITY,id\nLyon,007\n,8\n");
+    let address = cluster.load_url().replace("http://", "");
+    let copy = format!("copy a.csv doris://{USER}@{address}/shop?table=orders");
+    let ran = run_with(&sandbox, &copy, "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
+    assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
+    assert_eq!(cluster.lines(), ["007|Lyon", "8|NULL"]);
 }

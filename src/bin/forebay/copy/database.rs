@@ -27,6 +27,8 @@ pub struct Database {
     /// The rest of the URL's query, as `key=value`.
     options: Vec<String>,
     table: String,
+    /// StarRocks lists a table's columns only over the MySQL protocol.
+    query_port: Option<u16>,
 }
 
 impl System {
@@ -87,11 +89,17 @@ impl Database {
 
         let (mut user, mut password, mut table, mut options) =
             (decoded(user)?, decoded(password)?, None, Vec::new());
+        let mut query_port = (system == System::StarRocks).then_some(9030);
         for option in query.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=') {
                 Some(("table", name)) => table = decoded(name)?,
                 Some(("user", name)) => user = decoded(name)?,
                 Some(("password", text)) => password = decoded(text)?,
+                Some(("queryPort", port)) if system.takes_stream_load() => {
+                    query_port = Some(
+                        port.parse().map_err(|_| invalid("has a queryPort that is not a port"))?,
+                    );
+                }
                 _ => options.push(option.to_owned()),
             }
         }
@@ -108,11 +116,20 @@ impl Database {
         }
         if system.takes_stream_load() && !options.is_empty() {
             return Err(invalid(
-                "takes no option but `table`; for more, edit the output of --print-job",
+                "takes no options but `table` and `queryPort`; for more, edit the output of --print-job",
             ));
         }
         let password = password.or_else(|| password_from_environment(system, side));
-        Ok(Some(Self { system, side, user, password, address: address.to_owned(), options, table }))
+        Ok(Some(Self {
+            system,
+            side,
+            user,
+            password,
+            address: address.to_owned(),
+            options,
+            table,
+            query_port,
+        }))
     }
 
     pub fn reader(&self, columns: &[String]) -> Outcome<Value> {
@@ -137,15 +154,15 @@ impl Database {
         if let Some((host, database)) =
             self.address.split_once('/').filter(|_| self.system.takes_stream_load())
         {
-            let port = if host.rsplit(']').next().is_some_and(|end| end.contains(':')) {
-                ""
-            } else {
-                ":8030"
-            };
-            let database = percent_decode_str(database).decode_utf8_lossy();
-            parameter["loadUrl"] = json!([format!("{host}{port}")]);
-            parameter["connection"] =
-                json!([{"selectedDatabase": database, "table": [self.table]}]);
+            let (host, port) =
+                host.rsplit_once(':').filter(|_| !host.ends_with(']')).unwrap_or((host, "8030"));
+            let name = percent_decode_str(database).decode_utf8_lossy();
+            parameter["loadUrl"] = json!([format!("{host}:{port}")]);
+            parameter["connection"] = json!([{"selectedDatabase": name, "table": [self.table]}]);
+            if let Some(port) = self.query_port {
+                parameter["connection"][0]["jdbcUrl"] =
+                    format!("jdbc:mysql://{host}:{port}/{database}").into();
+            }
         } else {
             parameter["connection"] =
                 json!([{"jdbcUrl": self.jdbc_url(), "table": [self.quoted_table()]}]);

@@ -1,6 +1,9 @@
 //! Records as lines of delimited text.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use std::io::Write;
+
+use base64::display::Base64Display;
+use base64::prelude::BASE64_STANDARD;
 
 use crate::connector::file::Flaw;
 use crate::record::{Column, DatePattern, Formats, RecordRef};
@@ -99,7 +102,8 @@ impl Encoder {
         let start = out.len();
         match (column, &self.date_pattern) {
             (Column::Bytes(bytes), _) if self.has_base64 => {
-                out.extend_from_slice(BASE64_STANDARD.encode(bytes).as_bytes());
+                write!(out, "{}", Base64Display::new(bytes, &BASE64_STANDARD))
+                    .map_err(|error| error.to_string())?;
                 Ok(())
             }
             (_, Some(pattern)) => self.formats.write_as(column, pattern, out),
