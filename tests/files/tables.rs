@@ -32,6 +32,7 @@ fn a_missing_table_is_created_and_text_stays_text() {
         sandbox.run(&format!("copy {table} - --columns order")).ok().stdout,
         "order\n007\n1e3\n"
     );
+    sandbox.pipe("copy - sqlite:shop.db?table=other", "").exits(1, &["it is empty"]);
     sandbox.run(&format!("copy {table} - --columns odrer")).exits(1, &["odrer"]);
 }
 

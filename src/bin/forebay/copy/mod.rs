@@ -68,7 +68,14 @@ Examples:
   forebay copy 'postgres://app@localhost/shop?table=orders' - --to jsonl";
 
 /// What messages say of a job file, and how this command spells the same.
-const IN_OWN_TERMS: [(&str, &str); 15] = [
+const IN_OWN_TERMS: &[(&str, &str)] = &[
+    ("job.content[0].reader.parameter.", "the source's "),
+    ("job.content[0].writer.parameter.", "the target's "),
+    ("have no names, so the writer's `column` must list them", "are unknown, since it is empty"),
+    (
+        "it has no column names, and the writer lists none",
+        "it is empty, so its columns are unknown",
+    ),
     ("and writeMode is nonConflict", "and --overwrite was not given"),
     ("job.setting.errorLimit", "--max-rejects"),
     ("errorLimit.record", "--max-rejects"),
