@@ -14,6 +14,7 @@ mod dead_letters;
 mod durable;
 mod exchanger;
 mod model;
+mod no_room;
 mod spillable;
 mod threads;
 mod typed;

@@ -108,6 +108,8 @@ impl Queue {
         if self.kind == Kind::Memory {
             return Ok(state);
         }
+        // A seal may pass the store's limit, since it is its own batch's commit that makes room.
+        let within_limit = !change.notes.iter().any(|note| matches!(note, Note::Seal(_)));
         let mut through = 0;
         for note in &change.notes {
             match note {
@@ -128,7 +130,7 @@ impl Queue {
             if through > 0 {
                 state.check_open()?;
             }
-            let spilled = self.spill_or_block(&mut waiter, state, through, terms);
+            let spilled = self.spill_or_block(&mut waiter, state, through, within_limit, terms);
             state = spilled.inspect_err(|_| self.lock().finishing &= through == 0)?;
         }
     }
@@ -180,7 +182,7 @@ impl Queue {
                 }
             } else if overflow != Tally::ZERO && self.kind == Kind::Spillable {
                 let through = state.end_of_next_spill();
-                self.spill_or_block(&mut waiter, state, through, terms)?
+                self.spill_or_block(&mut waiter, state, through, true, terms)?
             } else if overflow != Tally::ZERO {
                 waiter.block(state, None)?
             } else if let Some(until) = state.pace.busy_until() {

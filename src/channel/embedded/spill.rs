@@ -27,10 +27,13 @@ impl Queue {
         waiter: &mut Waiter<'a>,
         mut state: Guard<'a>,
         through: u64,
+        within_limit: bool,
         terms: &Terms<'_>,
     ) -> Result<Guard<'a>> {
-        if let Some(until) =
-            state.memory.stalled_until.filter(|until| through > 0 && *until > Instant::now())
+        if let Some(until) = state
+            .memory
+            .stalled_until
+            .filter(|until| within_limit && through > 0 && *until > Instant::now())
         {
             if !std::mem::replace(&mut state.wants_room, true) {
                 self.wake(state, &[Side::Consumers]);
@@ -39,7 +42,7 @@ impl Queue {
             return waiter.block(state, Some(until));
         }
         let wait_for_disk = terms.wait_for_disk;
-        waiter.chore(state, move |queue| match queue.spill(through, true) {
+        waiter.chore(state, move |queue| match queue.spill(through, within_limit) {
             Err(Error::Full | Error::TooLarge { .. }) => {
                 let _: () = queue.stall();
                 Ok(())

@@ -1,0 +1,46 @@
+//! Calls that meet a full channel or store at an awkward moment, and must neither hang nor repeat.
+
+use std::sync::mpsc;
+
+use forebay::{Channel, Error, Store};
+
+use crate::assert_matches;
+use crate::common::PATIENCE;
+
+/// Fails where `work` would hang.
+fn in_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let (done, outcome) = mpsc::channel();
+    std::thread::spawn(move || done.send(work()).ok());
+    outcome.recv_timeout(PATIENCE).expect("the call returns")
+}
+
+fn small_store() -> Store {
+    Store::builder().disk_limit(Some(4 << 20)).temporary().unwrap()
+}
+
+fn large_event() -> String {
+    "x".repeat(100_000)
+}
+
+/// Leaves no room for a large event, until the channel `filler` is purged.
+fn fill(store: &Store) {
+    let mut tx = store.channel("filler").unwrap().begin();
+    let refusal = std::iter::repeat_with(|| {
+        tx.put("x".repeat(20_000)).unwrap();
+        tx.try_commit()
+    });
+    assert_matches!({ refusal }.find_map(Result::err), Some(Error::Full));
+}
+
+#[test]
+fn a_spillable_batch_can_be_sealed_at_the_store_limit() {
+    let store = small_store();
+    let builder = Channel::builder().spill_after(None).memory_events(1);
+    let channel = builder.spillable(&store, "events").unwrap();
+    (0..2).for_each(|_| channel.put(large_event()).unwrap());
+    fill(&store);
+    let mut batch = channel.take(2).unwrap();
+    in_time(move || batch.seal("first")).unwrap();
+    let batch = channel.take(1).unwrap();
+    assert_eq!((batch.seal_name(), batch.len()), (Some("first"), 2));
+}
