@@ -44,3 +44,21 @@ fn a_spillable_batch_can_be_sealed_at_the_store_limit() {
     let batch = channel.take(1).unwrap();
     assert_eq!((batch.seal_name(), batch.len()), (Some("first"), 2));
 }
+
+#[test]
+fn retrying_dead_letters_at_the_store_limit_puts_each_once() {
+    let store = small_store();
+    let channel = Channel::builder().spill_after(None).spillable(&store, "events").unwrap();
+    channel.put(large_event()).unwrap();
+    let mut batch = channel.take(1).unwrap();
+    batch.reject(batch.first_id(), "bad").unwrap();
+    batch.commit().unwrap();
+    fill(&store);
+    for _ in 0..3 {
+        assert_matches!(channel.retry_dead(..), Err(Error::Full));
+    }
+    store.purge("filler").unwrap();
+    channel.retry_dead(..).unwrap();
+    let stats = channel.stats().unwrap();
+    assert_eq!((stats.held.events, stats.dead_letters), (1, 0));
+}

@@ -78,11 +78,12 @@ impl Queue {
         } else {
             return Err(not_one_store());
         };
-        for note in &change.notes {
-            if matches!(note, Note::Revived { id } if self.kind == Kind::Memory && !state.memory.dead.contains_key(id))
-            {
-                return Err(Error::LeaseLost { channel: self.key.name.to_string() });
-            }
+        if change
+            .notes
+            .iter()
+            .any(|note| matches!(note, Note::Revived { id } if state.is_revived(*id)))
+        {
+            return Err(Error::LeaseLost { channel: self.key.name.to_string() });
         }
 
         let in_memory = state.size_in_memory(part);
@@ -214,6 +215,16 @@ impl Queue {
 }
 
 impl State {
+    /// A spillable channel's dead letter stays on disk until its new event is spilled.
+    fn is_revived(&self, letter: u64) -> bool {
+        let revives =
+            |(_, note): &(u64, Note)| matches!(note, Note::Revived { id } if *id == letter);
+        match self.row.settings.kind {
+            Kind::Memory => !self.memory.dead.contains_key(&letter),
+            _ => self.memory.deferred.iter().any(revives),
+        }
+    }
+
     /// The ids that `change` removes from the disk.
     pub(super) fn ids_on_disk(&self, change: &Change) -> IdSet {
         change.remove.within(0..self.row.next_id).collect()
