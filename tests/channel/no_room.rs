@@ -62,3 +62,15 @@ fn retrying_dead_letters_at_the_store_limit_puts_each_once() {
     let stats = channel.stats().unwrap();
     assert_eq!((stats.held.events, stats.dead_letters), (1, 0));
 }
+
+#[test]
+fn dead_letters_that_fill_a_memory_channel_can_be_retried() {
+    let channel = Channel::builder().memory_bytes(150_000).memory().unwrap();
+    channel.put(large_event()).unwrap();
+    let mut batch = channel.take(1).unwrap();
+    batch.reject(batch.first_id(), "bad").unwrap();
+    batch.commit().unwrap();
+    let retrying = channel.clone();
+    assert_eq!(in_time(move || retrying.retry_dead(..)).unwrap(), 1);
+    assert_eq!(channel.take(1).unwrap().bytes(), 100_000);
+}

@@ -157,8 +157,14 @@ impl Queue {
                 Kind::Durable => (state.in_flight, state.half_of_memory()),
                 Kind::Memory | Kind::Spillable => (state.memory.used(), settings.memory()),
             };
-            let overflow =
+            let mut overflow =
                 if used == Tally::ZERO { Tally::ZERO } else { used + footprint - memory };
+            if self.kind == Kind::Memory
+                && matches!(change.notes.first(), Some(Note::Revived { .. }))
+            {
+                // These events take over the memory of their dead letters.
+                overflow.bytes = 0;
+            }
             if self.kind == Kind::Memory && excess == Tally::ZERO {
                 excess = Tally::new(overflow.events.max(overflow.bytes.min(1)), 0);
             }
