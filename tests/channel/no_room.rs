@@ -74,3 +74,25 @@ fn dead_letters_that_fill_a_memory_channel_can_be_retried() {
     assert_eq!(in_time(move || retrying.retry_dead(..)).unwrap(), 1);
     assert_eq!(channel.take(1).unwrap().bytes(), 100_000);
 }
+
+#[test]
+fn old_events_are_dropped_when_another_process_filled_the_channel() {
+    let rig = crate::Rig::new(forebay::Kind::Durable, false);
+    let first = rig.open(Channel::builder().max_events(1).drop_oldest(true));
+    let (second, store) = (rig.store().channel("events").unwrap(), rig.store());
+    let first = in_time(move || {
+        for _ in 0..10 {
+            // `second` has seen the channel empty, and has not yet heard of this put.
+            first.put("old").unwrap();
+            second.put("new").unwrap();
+            assert_eq!(
+                crate::common::texts(&store.channel("events").unwrap().take(5).unwrap()),
+                ["new"]
+            );
+            store.purge("events").unwrap();
+            [&first, &second].iter().for_each(|channel| drop(channel.stats().unwrap()));
+        }
+        first.stats().unwrap()
+    });
+    assert_eq!((first.put.events, first.dropped_events), (20, 10));
+}

@@ -1,12 +1,15 @@
 //! The store's one background thread. It carries out the commits that nobody waits for, and
 //! everything that is done by the clock.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use super::commit::Commit;
 use super::{Committer, Queue};
 use crate::channel::backend::Wait;
 use crate::channel::dead;
 use crate::error::Result;
+use crate::event::Tally;
 use crate::store::Kind;
 use crate::sync;
 
@@ -68,12 +71,33 @@ impl Committer {
         if is_sync_due {
             self.sync()?;
         }
+        self.drop_for_parked();
         self.retry_parked();
         for queue in self.open_queues().iter().filter(|queue| queue.kind == Kind::Spillable) {
             queue.spill_overdue();
             self.report(queue.retry_requested());
         }
         self.notice_other_processes()
+    }
+
+    /// Drops old events for puts that had found room, and then lost it to another process.
+    fn drop_for_parked(&self) {
+        let mut waiting = BTreeMap::new();
+        for (queue, part) in self.lock().parked.iter().flat_map(Commit::queues) {
+            let (_, put, removed) =
+                waiting.entry(queue.key.number).or_insert((queue.arc(), Tally::ZERO, Tally::ZERO));
+            *put += part.change.put_size;
+            *removed += part.change.remove_size;
+        }
+        for (queue, put, removed) in waiting.into_values() {
+            let state = queue.lock();
+            let excess = state.held() - removed + put - state.row.settings.capacity();
+            let may_drop = state.row.settings.drop_oldest && !state.free.is_empty();
+            drop(state);
+            if may_drop && put != Tally::ZERO && excess != Tally::ZERO {
+                self.report(queue.drop_oldest(excess));
+            }
+        }
     }
 
     /// Housekeeping is tried again at the next tick, unless it has left the store in doubt.
