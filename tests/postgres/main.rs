@@ -12,6 +12,7 @@ mod server;
 mod commands;
 mod failures;
 mod forwarding;
+mod ordering;
 mod processes;
 mod proxy;
 mod views;

@@ -21,7 +21,7 @@ const MERGE_BYTES: u64 = 1 << 20;
 /// What a lane holds before its producer has to wait.
 const LANE_BYTES: u64 = 8 << 20;
 
-/// By the address of their chain.
+/// By the address of their chain. Take commits have none, and share one lane to stay in order.
 #[derive(Default)]
 pub(super) struct Lanes(HashMap<usize, Lane>);
 
@@ -40,7 +40,7 @@ struct Pending {
 
 impl Pending {
     fn is_plain_put(&self) -> bool {
-        matches!((self.parts.as_slice(), self.wait), ([part], Wait::Forever) if part.leases.is_empty())
+        matches!((self.parts.as_slice(), self.wait), ([part], Wait::Forever) if part.leases.is_empty() && part.lease_token == 0)
     }
 }
 
@@ -58,13 +58,17 @@ impl Queue {
                 queue.check_open()?;
             }
         }
-        let chain = terms.chain.cloned().unwrap_or_default();
-        let key = Arc::as_ptr(&chain) as usize;
+        let chain = terms.chain.cloned();
+        let key = chain.as_ref().map_or(0, |chain| Arc::as_ptr(chain) as usize);
+        // It may wait for room, and so must not stand in front of the takes that make it.
+        let is_lone_put = chain.is_none() && parts.iter().any(|part| !part.change.put.is_empty());
         let mut lanes = lock(&self.lanes);
-        if terms.attended && !lanes.0.contains_key(&key) {
+        if terms.attended && (is_lone_put || !lanes.0.contains_key(&key)) {
             drop(lanes);
             // The lane may have ended with a failure since the caller looked.
-            chain.error().map_or_else(|| self.commit(parts, terms.wait), Err)?;
+            chain
+                .and_then(|chain| chain.error())
+                .map_or_else(|| self.commit(parts, terms.wait), Err)?;
             parts.clear();
             return Ok(Receipt::GOOD);
         }
@@ -80,7 +84,7 @@ impl Queue {
         }
         if !lanes.0.contains_key(&key) {
             let queue = self.arc();
-            sync::spawn("forebay-commit", move || queue.run_lane(key, &chain))?;
+            sync::spawn("forebay-commit", move || queue.run_lane(key, chain.as_deref()))?;
         }
         let (lane, ticket) = (lanes.0.entry(key).or_default(), Arc::<Ticket>::default());
         let bytes = parts.iter().map(|part| part.change.footprint().bytes).sum();
@@ -104,21 +108,22 @@ impl Queue {
         }
     }
 
-    fn run_lane(&self, key: usize, chain: &Chain) {
+    fn run_lane(&self, key: usize, chain: Option<&Chain>) {
+        let earlier_failure = || chain.and_then(Chain::error);
         while let Some(group) = self.next_group(key) {
-            let merged = (group.len() > 1 && chain.error().is_none())
+            let merged = (group.len() > 1 && earlier_failure().is_none())
                 .then(|| self.commit(&[self.merge(&group)], Wait::Never));
             for pending in group {
-                let outcome = match (&merged, chain.error()) {
+                let outcome = match (&merged, earlier_failure()) {
                     (_, Some(earlier)) => Err(earlier),
                     (Some(Ok(())), _) => Ok(()),
                     (Some(Err(error @ Error::OutcomeUnknown { .. })), _) => Err(error.clone()),
                     // Together they were refused, which says nothing about each.
                     _ => self.commit(&pending.parts, pending.wait),
                 };
-                match &outcome {
-                    Ok(()) => drop(pending.parts),
-                    Err(error) => chain.fail(error, pending.parts),
+                match (&outcome, chain) {
+                    (Err(error), Some(chain)) => chain.fail(error, pending.parts),
+                    _ => drop(pending.parts),
                 }
                 pending.ticket.complete(outcome);
             }

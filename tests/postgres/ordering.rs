@@ -1,0 +1,22 @@
+//! Calls of one process that overlap behave as they do on a file.
+
+use crate::common::{drain, numbers, put_all};
+use crate::open;
+use crate::server::Postgres;
+
+#[test]
+fn submitted_takes_store_their_checkpoints_in_order() {
+    let server = Postgres::start();
+    let channel = open(&server.url());
+    for _ in 0..10 {
+        put_all(&channel, 0..20);
+        let batches: Vec<_> = (0..20).map(|_| channel.take(1).unwrap()).collect();
+        for (n, mut batch) in batches.into_iter().enumerate() {
+            batch.checkpoint("sink", n.to_string());
+            if n < 19 { drop(batch.submit().unwrap()) } else { batch.commit().unwrap() }
+        }
+        channel.sync().unwrap();
+        assert_eq!(channel.checkpoint("sink").unwrap().unwrap(), b"19");
+    }
+    assert_eq!(drain(&channel), numbers(0..0));
+}
