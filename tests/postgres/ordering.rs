@@ -20,3 +20,17 @@ fn submitted_takes_store_their_checkpoints_in_order() {
     }
     assert_eq!(drain(&channel), numbers(0..0));
 }
+
+#[test]
+fn finish_comes_after_what_was_submitted() {
+    let server = Postgres::start();
+    let channel = open(&server.url());
+    let mut tx = channel.begin();
+    for n in 0..200 {
+        tx.put(n.to_string()).unwrap();
+        drop(tx.submit().unwrap());
+    }
+    channel.finish().unwrap();
+    tx.commit().unwrap();
+    assert_eq!(channel.stats().unwrap().held.events, 200);
+}

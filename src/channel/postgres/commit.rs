@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use super::wire::Request;
 use super::{Queue, lease};
-use crate::channel::backend::{Chain, Part, Terms, Wait, not_one_store};
+use crate::channel::backend::{Backend, Chain, Part, Terms, Wait, not_one_store};
 use crate::channel::receipt::{Receipt, Ticket};
 use crate::error::{Error, Result};
 use crate::event::{SegmentList, Tally};
-use crate::store::Change;
+use crate::store::{Change, Note};
 use crate::sync::{self, lock, random};
 
 /// The most that a lane sends in one commit, unless a single transaction is larger.
@@ -29,6 +29,8 @@ pub(super) struct Lanes(HashMap<usize, Lane>);
 struct Lane {
     line: VecDeque<Pending>,
     bytes: u64,
+    /// Of its newest commit, which ends last.
+    last: Arc<Ticket>,
 }
 
 struct Pending {
@@ -57,6 +59,10 @@ impl Queue {
             if !part.change.put.is_empty() {
                 queue.check_open()?;
             }
+        }
+        if parts.iter().flat_map(|part| &part.change.notes).any(|note| matches!(note, Note::Finish))
+        {
+            self.await_lanes();
         }
         let chain = terms.chain.cloned();
         let key = chain.as_ref().map_or(0, |chain| Arc::as_ptr(chain) as usize);
@@ -89,6 +95,7 @@ impl Queue {
         let (lane, ticket) = (lanes.0.entry(key).or_default(), Arc::<Ticket>::default());
         let bytes = parts.iter().map(|part| part.change.footprint().bytes).sum();
         lane.bytes += bytes;
+        lane.last = Arc::clone(&ticket);
         lane.line.push_back(Pending {
             parts: std::mem::take(parts),
             ticket: Arc::clone(&ticket),
@@ -98,14 +105,11 @@ impl Queue {
         Ok(Receipt::new(ticket, self.arc()))
     }
 
+    /// Waits for the commits submitted so far, however many follow them.
     pub(super) fn await_lanes(&self) {
-        loop {
-            let seen = self.signal.count();
-            if lock(&self.lanes).0.is_empty() {
-                return;
-            }
-            self.signal.wait(seen, Instant::now() + lease::POLL);
-        }
+        let tickets: Vec<_> =
+            lock(&self.lanes).0.values().map(|lane| Arc::clone(&lane.last)).collect();
+        tickets.iter().for_each(|ticket| self.wait(ticket));
     }
 
     fn run_lane(&self, key: usize, chain: Option<&Chain>) {
