@@ -1,15 +1,16 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::backend::{Chain, Lease, Part, Terms, Wait};
 use super::{Batch, Channel, Receipt};
 use crate::error::{Error, Result};
 use crate::event::{AsEvent, Event, Headers, MAX_EVENT_BYTES, SegmentList, Tally};
 use crate::store::{Change, Kind, Note, Settings};
-use crate::sync::lock;
+use crate::sync::{block_on, lock};
 
 /// Collects events, and commits them together, in order, or not at all.
 ///
@@ -207,7 +208,28 @@ impl Transaction {
     }
 
     fn commit_within(&mut self, wait: Wait<'_>) -> Result<()> {
+        self.await_submits(wait)?;
         self.start(wait, true).and_then(|receipt| receipt.wait()).inspect_err(|_| self.recover())
+    }
+
+    /// Earlier submits wait for room without end, so a commit that may not stays out of their line.
+    fn await_submits(&self, wait: Wait<'_>) -> Result<()> {
+        const LOOK_AGAIN: Duration = Duration::from_millis(5);
+        while self.last.outcome().is_none() {
+            let now = Instant::now();
+            let (deadline, refusal) = match wait {
+                Wait::Never => (now, Error::Full),
+                Wait::Until(deadline) => (deadline, Error::TimedOut),
+                Wait::Forever | Wait::Task(_) => break,
+            };
+            if now >= deadline
+                && self.chain.as_ref().is_some_and(|chain| chain.held_up.load(Relaxed))
+            {
+                return Err(refusal);
+            }
+            block_on(self.last.clone(), Some(deadline.max(now + LOOK_AGAIN)));
+        }
+        Ok(())
     }
 
     fn start(&mut self, wait: Wait<'_>, attended: bool) -> Result<Receipt> {

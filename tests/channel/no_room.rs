@@ -96,3 +96,22 @@ fn old_events_are_dropped_when_another_process_filled_the_channel() {
     });
     assert_eq!((first.put.events, first.dropped_events), (20, 10));
 }
+
+#[test]
+fn impatient_commits_do_not_wait_behind_a_submit_that_has_no_room() {
+    let store = small_store();
+    let channel = store.channel("events").unwrap();
+    fill(&store);
+    let mut tx = channel.begin();
+    tx.put(large_event()).unwrap();
+    drop(tx.submit().unwrap());
+    let mut tx = in_time(move || {
+        assert_matches!(tx.try_commit(), Err(Error::Full));
+        tx.put("second").unwrap();
+        assert_matches!(tx.commit_timeout(std::time::Duration::ZERO), Err(Error::TimedOut));
+        tx
+    });
+    store.purge("filler").unwrap();
+    tx.commit().unwrap();
+    assert_eq!(crate::common::drain(&channel), [large_event(), "second".to_owned()]);
+}

@@ -34,3 +34,20 @@ fn finish_comes_after_what_was_submitted() {
     tx.commit().unwrap();
     assert_eq!(channel.stats().unwrap().held.events, 200);
 }
+
+#[test]
+fn try_commit_does_not_wait_behind_a_submit_that_has_no_room() {
+    let server = Postgres::start();
+    let store = forebay::Store::open(server.url()).unwrap();
+    let channel = forebay::Channel::builder().max_events(1).durable(&store, "events").unwrap();
+    channel.put("0").unwrap();
+    let mut tx = channel.begin();
+    tx.put("1").unwrap();
+    let receipt = tx.submit().unwrap();
+    let trying = std::thread::spawn(move || tx.try_commit());
+    crate::common::eventually("it returns", || trying.is_finished());
+    assert!(matches!(trying.join().unwrap(), Err(forebay::Error::Full)));
+    channel.take(1).unwrap().commit().unwrap();
+    receipt.wait().unwrap();
+    assert_eq!(drain(&channel), ["1"]);
+}

@@ -123,7 +123,7 @@ impl Queue {
                     (Some(Ok(())), _) => Ok(()),
                     (Some(Err(error @ Error::OutcomeUnknown { .. })), _) => Err(error.clone()),
                     // Together they were refused, which says nothing about each.
-                    _ => self.commit(&pending.parts, pending.wait),
+                    _ => self.commit_in_lane(&pending, chain),
                 };
                 match (&outcome, chain) {
                     (Err(error), Some(chain)) => chain.fail(error, pending.parts),
@@ -133,6 +133,20 @@ impl Queue {
             }
         }
         self.signal.raise();
+    }
+
+    /// Marks the chain for as long as the commit has to wait.
+    fn commit_in_lane(&self, pending: &Pending, chain: Option<&Chain>) -> Result<()> {
+        let Some(chain) = chain else { return self.commit(&pending.parts, pending.wait) };
+        match self.commit(&pending.parts, Wait::Never) {
+            Err(Error::Full | Error::Unreachable { .. }) => {
+                chain.held_up.store(true, SeqCst);
+                let outcome = self.commit(&pending.parts, pending.wait);
+                chain.held_up.store(false, SeqCst);
+                outcome
+            }
+            outcome => outcome,
+        }
     }
 
     /// The commits to send next. The lane is removed when there are none.
