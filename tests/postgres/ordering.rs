@@ -51,3 +51,23 @@ fn try_commit_does_not_wait_behind_a_submit_that_has_no_room() {
     receipt.wait().unwrap();
     assert_eq!(drain(&channel), ["1"]);
 }
+
+#[test]
+fn a_waiting_thread_and_a_waiting_task_do_not_wake_each_other_in_a_circle() {
+    let server = Postgres::start();
+    let channel = open(&server.url());
+    let blocking = channel.clone();
+    let thread = std::thread::spawn(move || blocking.take(1).map(drop));
+    let mut polls = 0;
+    let mut take = std::pin::pin!(channel.take_async(1));
+    let counted = std::future::poll_fn(|context| {
+        polls += 1;
+        take.as_mut().poll(context)
+    });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let idle = std::time::Duration::from_millis(500);
+    assert!(runtime.block_on(async { tokio::time::timeout(idle, counted).await }).is_err());
+    channel.close();
+    assert!(matches!(thread.join().unwrap(), Err(forebay::Error::Closed)));
+    assert!(polls < 20, "an idle task was polled {polls} times");
+}

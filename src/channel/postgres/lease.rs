@@ -62,7 +62,10 @@ impl Queue {
             let answer = {
                 let _in_order = lock(&self.leasing);
                 // What was fetched for a future that has been dropped comes before anything newer.
-                self.expire_prefetch(Duration::ZERO);
+                // Any other answer stays, or its task and this thread would wake each other for ever.
+                let is_lease = |found: &mut Found| matches!(found.answer, Ok(Answer::Leased(_)));
+                let fetched = lock(&self.prefetch).found.take_if(is_lease);
+                drop(fetched);
                 self.attempt(want, lingers, true, wait)?
             };
             let until = match answer {
