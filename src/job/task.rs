@@ -184,6 +184,11 @@ impl Tasks<'_> {
         let read = || self.read(index, task, slice, channel);
         let write = || self.write(task, slice, channel);
 
+        // A reader waits for room only while some channel has a consumer, so become one first.
+        match channel.try_take(1) {
+            Ok(_) | Err(crate::Error::Empty | crate::Error::Finished) => {}
+            Err(error) => return Err(error.into()),
+        }
         let is_read = channel.stats()?.finished;
         thread::scope(|scope| {
             if !is_read {

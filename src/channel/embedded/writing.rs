@@ -134,13 +134,7 @@ impl Committer {
 
     /// Fails a commit that was not written, or returns it to be parked.
     fn refuse(&self, commit: Commit, error: Error, has_removed: bool) -> Option<Commit> {
-        // The commit's own consumer may not have come to its first take yet.
-        let own = commit.queues().next().map(|(queue, _)| queue);
-        let can_drain = || {
-            has_removed
-                || own.is_some_and(|queue| queue.lock().row.held().events > 0)
-                || self.open_queues().iter().any(|queue| queue.can_drain())
-        };
+        let can_drain = || has_removed || self.open_queues().iter().any(|queue| queue.can_drain());
         let failure = match commit.earlier_failure() {
             None if commit.is_held_up() => None,
             None => commit.gives_up(error, can_drain),
