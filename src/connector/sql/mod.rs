@@ -13,7 +13,6 @@ mod write;
 
 use dialect::Dialect;
 #[cfg(feature = "doris")]
-#[allow(unused_imports, reason = "for the Doris writer")]
 pub(crate) use mysql::MySqlClient;
 
 use super::Registry;

@@ -18,7 +18,6 @@ pub(crate) struct MySqlClient {
 }
 
 #[cfg(feature = "doris")]
-#[allow(dead_code, reason = "for the Doris writer")]
 impl MySqlClient {
     pub(crate) fn connect(
         jdbc_url: &str,
@@ -126,12 +125,21 @@ impl MySqlClient {
         for row in rows.by_ref() {
             if let Err(error) = on_row(&row.map_err(|error| classify(error, url))?) {
                 // Otherwise dropping `rows` reads them to their end, which is slow but harmless.
-                let _ = Self::open(url, &self.login)
-                    .and_then(|mut other| other.changed_by(&format!("KILL {id}")));
+                let _ =
+                    Self::open(url, &self.login).and_then(|mut other| other.end_session(id, query));
                 return Err(error);
             }
         }
         Ok(())
+    }
+
+    /// Only if it is running `query`, since behind a balancer this may be another server.
+    fn end_session(&mut self, id: u32, query: &str) -> Sql<()> {
+        self.run(|conn| {
+            let running = "SELECT id FROM information_schema.processlist WHERE id = ? AND info = ?";
+            let found: Option<mysql::Row> = conn.exec_first(running, (id, query))?;
+            found.map_or(Ok(()), |_| conn.query_drop(format!("KILL {id}")))
+        })
     }
 
     #[inline]

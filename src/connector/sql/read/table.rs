@@ -54,7 +54,9 @@ impl Table<'_> {
     /// About `wanted` shares, each with about how many rows it has.
     pub fn shares(&self, wanted: u64, connection: &mut dyn Connection) -> Sql<Vec<(Share, u64)>> {
         let key = self.key(connection)?;
-        let Some(column) = self.reader.split_key.as_deref().filter(|_| wanted > 1) else {
+        // Rows at a watermark that are alike can be told apart only by counting them in one scan.
+        let can_split = wanted > 1 && (self.reader.increment.is_none() || !key.is_empty());
+        let Some(column) = self.reader.split_key.as_deref().filter(|_| can_split) else {
             return Ok(vec![(Share { part: Part::Whole, key, lead: None }, 0)]);
         };
         let select = self.select_window(connection)?;

@@ -1,0 +1,84 @@
+//! Incremental runs.
+
+use serde_json::json;
+
+use crate::binary::Sandbox;
+use crate::servers::{RUN_STORED, Server, Sqlite, job, printer, sorted};
+
+fn each_run_fetches_what_is_new_ties_included(server: &dyn Server) {
+    let moment = if server.name() == "postgresql" { "timestamptz" } else { "timestamp NULL" };
+    for (table, key) in [("keyed", "PRIMARY KEY"), ("keyless", "")] {
+        let sandbox = Sandbox::new();
+        server.sql(&format!(
+            "CREATE TABLE {table} (id integer {key}, v varchar(9), changed {moment})"
+        ));
+        let reader = server
+            .reader(table, json!({"column": ["v"], "increColumn": "changed", "splitPk": "id"}));
+        sandbox.write_job(&job(reader, printer(), json!({"speed": {"channel": 2}})));
+        let after = |change: &str, expected: &[&str]| {
+            let change = change
+                .replace("@1", "'2024-02-29 00:00:01'")
+                .replace("@2", "'2024-02-29 00:00:02'");
+            server.sql(
+                &change
+                    .replace("ADD", &format!("INSERT INTO {table} VALUES"))
+                    .replace("@table", table),
+            );
+            assert_eq!(sorted(&sandbox.run(RUN_STORED).ok().stdout), expected, "{table}: {change}");
+        };
+        after("ADD (1, 'unset', NULL)", &["unset"]);
+        after("ADD (2, 'a', @1), (3, 'b', @1)", &["a", "b"]);
+        after("SELECT 1", &[]);
+        after("ADD (4, 'a', @1)", &["a"]);
+        after("UPDATE @table SET v = 'c' WHERE id = 3", &["c"]);
+        after("ADD (5, 'd', @1), (6, 'e', @2)", &["d", "e"]);
+        after("DELETE FROM @table WHERE id = 6", &[]);
+        after("UPDATE @table SET changed = @2 WHERE id = 5", &["d"]);
+    }
+}
+
+crate::on_every_database!(each_run_fetches_what_is_new_ties_included);
+
+#[test]
+fn the_watermark_moves_only_after_delivery() {
+    let (source, target, sandbox) = (Sqlite::start(), Sqlite::start(), Sandbox::new());
+    source.sql("CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (9), (10), (11)");
+    target.sql("CREATE TABLE t (id integer); CREATE TABLE closed (id integer)");
+    let reader = source.reader("t", json!({"increColumn": "id", "startLocation": "9"}));
+    sandbox.write_job(&job(reader, target.writer("t", json!({})), json!({})));
+    sandbox.run(RUN_STORED).ok();
+
+    target.sql("CREATE TRIGGER shut BEFORE INSERT ON t BEGIN SELECT RAISE(ABORT, 'shut'); END");
+    source.sql("INSERT INTO t VALUES (12)");
+    sandbox.run(RUN_STORED).exits(1, &["shut"]);
+    sandbox.run(&format!("{RUN_STORED} --restart")).exits(1, &["shut"]);
+    target.sql("DROP TRIGGER shut");
+    source.sql("INSERT INTO t VALUES (13)");
+    sandbox.run(RUN_STORED).exits(0, &["resuming"]);
+    assert_eq!(target.sql("SELECT id FROM t"), "10\n11\n12");
+    sandbox.run(RUN_STORED).exits(0, &["starting"]);
+    assert_eq!(target.sql("SELECT id FROM t"), "10\n11\n12\n13");
+}
+
+#[test]
+fn a_start_location_is_a_date_or_a_time_since_1970() {
+    let (postgres, sandbox) = (crate::postgres_server::Postgres::start(), Sandbox::new());
+    postgres
+        .sql("CREATE TABLE t (at timestamp); INSERT INTO t VALUES ('2024-02-29'), ('2024-03-01')");
+    for (start, includes_it, rows) in
+        [("2024/2/29", false, 1), ("1709164800000", false, 1), ("1709164800", true, 2)]
+    {
+        let reader = postgres.reader(
+            "t",
+            json!({"increColumn": "at", "startLocation": start, "useMaxFunc": includes_it}),
+        );
+        assert_eq!(
+            crate::servers::run(&sandbox, &job(reader, printer(), json!({})))
+                .ok()
+                .stdout
+                .lines()
+                .count(),
+            rows
+        );
+    }
+}
