@@ -49,7 +49,7 @@ mod pace;
 mod record;
 mod store;
 mod sync;
-#[cfg(feature = "postgres")]
+#[cfg(any(feature = "postgres", feature = "sql"))]
 mod tls;
 mod typed;
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use mysql::prelude::Queryable;
 use mysql::{Conn, DriverError, Error, OptsBuilder, SslOpts};
 
-use crate::connector::sql::connection::{Sql, SqlError};
+use crate::connector::sql::connection::{Sql, SqlError, unless_refused};
 use crate::connector::sql::database::Login;
 use crate::connector::sql::url::{Tls, Url};
 
@@ -120,26 +120,30 @@ impl MySqlClient {
         query: &str,
         mut on_row: impl FnMut(&mysql::Row) -> Sql<()>,
     ) -> Sql<()> {
-        let (id, url) = (self.conn.connection_id(), &self.url);
+        let (server, id, url) = (self.server()?, self.conn.connection_id(), &self.url);
         let mut rows = self.conn.exec_iter(query, ()).map_err(|error| classify(error, url))?;
         for row in rows.by_ref() {
             if let Err(error) = on_row(&row.map_err(|error| classify(error, url))?) {
                 // Otherwise dropping `rows` reads them to their end, which is slow but harmless.
-                let _ =
-                    Self::open(url, &self.login).and_then(|mut other| other.end_session(id, query));
+                let _ = Self::open(url, &self.login)
+                    .and_then(|mut other| other.end_session(id, server.as_deref()));
                 return Err(error);
             }
         }
         Ok(())
     }
 
-    /// Only if it is running `query`, since behind a balancer this may be another server.
-    fn end_session(&mut self, id: u32, query: &str) -> Sql<()> {
-        self.run(|conn| {
-            let running = "SELECT id FROM information_schema.processlist WHERE id = ? AND info = ?";
-            let found: Option<mysql::Row> = conn.exec_first(running, (id, query))?;
-            found.map_or(Ok(()), |_| conn.query_drop(format!("KILL {id}")))
-        })
+    /// Ends the session `id` of `server`. Behind a balancer, this may be another server.
+    fn end_session(&mut self, id: u32, server: Option<&str>) -> Sql<()> {
+        if server.is_some() && self.server()?.as_deref() == server {
+            self.changed_by(&format!("KILL {id}"))?;
+        }
+        Ok(())
+    }
+
+    fn server(&mut self) -> Sql<Option<String>> {
+        let name = self.run(|conn| conn.query_first_opt("SELECT CONCAT(@@hostname, ':', @@port)"));
+        Ok(unless_refused(name)?.flatten().and_then(Result::ok))
     }
 
     #[inline]

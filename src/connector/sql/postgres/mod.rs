@@ -3,20 +3,20 @@
 //! Each connection drives the asynchronous client on its own thread, since the blocking client
 //! cannot time out.
 
-pub(crate) mod tls;
 mod values;
 
 use std::io::Cursor;
+use std::path::Path;
 use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use tls::Verify;
 use tokio::runtime::Runtime;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Dialect;
 use super::connection::{Connection, Insert, OnConflict, OnRow, Row, Sql, SqlError};
@@ -24,6 +24,7 @@ use super::database::Login;
 use super::field::{Field, Kind};
 use super::url::{Tls, Url};
 use crate::record::Column;
+use crate::tls::{self, Verify};
 
 /// Run after the job's own `session`, since exact values depend on it.
 const SET_UP: &str = "SET client_encoding = 'UTF8'; SET DateStyle = 'ISO'; SET extra_float_digits = 3; \
@@ -87,8 +88,8 @@ impl Postgres {
             Tls::Off => (SslMode::Disable, Verify::Nothing),
             Tls::IfOffered => (SslMode::Prefer, Verify::Nothing),
             Tls::Required => (SslMode::Require, Verify::Nothing),
-            Tls::VerifyIssuer => (SslMode::Require, Verify::Issuer),
-            Tls::VerifyHost => (SslMode::Require, Verify::IssuerAndHost),
+            Tls::VerifyIssuer => (SslMode::Require, Verify::Authority),
+            Tls::VerifyHost => (SslMode::Require, Verify::Host),
         };
         let mut config = Config::new();
         config
@@ -100,7 +101,8 @@ impl Postgres {
         config.ssl_mode(mode).keepalives_idle(Duration::from_secs(60));
         config.application_name(url.option("ApplicationName").unwrap_or("forebay"));
         url.option("options").into_iter().for_each(|options| _ = config.options(options));
-        let tls = tls::connector(verify, url.root_certificates()).map_err(SqlError::Other)?;
+        let tls = tls::client_config(verify, url.root_certificates().map(Path::new));
+        let tls = MakeRustlsConnect::new(tls.map_err(SqlError::Other)?);
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| SqlError::Other(error.to_string()))?;
