@@ -17,7 +17,9 @@ fn creating() -> Value {
 }
 
 /// MySQL's type, PostgreSQL's, and two extreme values.
-const TYPES: [(&str, &str, &str, &str); 25] = [
+type Sample = (&'static str, &'static str, &'static str, &'static str);
+
+const TYPES: [Sample; 25] = [
     ("TINYINT", "smallint", "-128", "127"),
     ("BOOLEAN", "boolean", "0", "1"),
     ("MEDIUMINT UNSIGNED", "integer", "0", "16777215"),
@@ -64,7 +66,7 @@ fn every_type_goes_from_mysql_to_postgres_to_sqlite_and_back_unchanged() {
         Postgres::start_with(&["timezone=Asia/Kathmandu", "datestyle=German"], &[]),
         Sqlite::start(),
     );
-    let list = |item: &dyn Fn(usize, (&str, &str, &str, &str)) -> String| {
+    let list = |item: &dyn Fn(usize, Sample) -> String| {
         TYPES
             .into_iter()
             .enumerate()
@@ -92,7 +94,7 @@ fn every_type_goes_from_mysql_to_postgres_to_sqlite_and_back_unchanged() {
     copy(postgres.reader("t", json!({})), sqlite.writer("t", creating()));
     copy(sqlite.reader("t", json!({})), mysql.writer("back", json!({})));
 
-    let exactly = |index, kind: (&str, &str, &str, &str)| match kind.0 {
+    let exactly = |index, kind: Sample| match kind.0 {
         "FLOAT" => format!("c{index} + 0e0"),
         _ => format!("HEX(CAST(c{index} AS BINARY))"),
     };
