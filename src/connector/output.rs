@@ -250,11 +250,13 @@ impl<'a> Output<'a> {
 
     fn explain(&self, error: Error) -> JobError {
         match error {
-            Error::Full if self.held_rejects.is_some() => JobError::Failed(format!(
-                "{} has no key to resume by, so it is staged whole before delivery, and it does not fit in the \
+            Error::Full | Error::TooLarge { .. } if self.held_rejects.is_some() => {
+                JobError::Failed(format!(
+                    "{} has no key to resume by, so it is staged whole before delivery, and it does not fit in the \
                  store; raise --store-limit, or read a table that has a primary key",
-                self.slice.name
-            )),
+                    self.slice.name
+                ))
+            }
             other => other.into(),
         }
     }
