@@ -163,8 +163,8 @@ fn a_table_whose_columns_changed_is_not_resumed() {
 fn a_failed_job_does_not_read_the_rest_of_its_source() {
     let (mysql, target) = (crate::mysql_server::MySql::start(), Sqlite::start());
     mysql.add_numbers();
-    target.sql("CREATE TABLE t (n integer CHECK (n < 0))");
-    let endless = mysql.query("SELECT a.n FROM numbers a, numbers b, numbers c, numbers d");
+    target.sql("CREATE TABLE t (n integer CHECK (n < 0), filler text)");
+    let endless = mysql.query("SELECT a.n, repeat('x', 1000000) FROM numbers a, numbers b");
     let sandbox = Sandbox::new();
     sandbox.write_job(&job(endless, target.writer("t", json!({})), json!({})));
     let mut running = sandbox.start("run job.json");
