@@ -17,6 +17,9 @@ mod doris;
 mod hive;
 mod json_lines;
 #[cfg(feature = "sql")]
+#[path = "../common/mysql.rs"]
+mod mysql_server;
+#[cfg(feature = "sql")]
 #[path = "../common/postgres.rs"]
 mod postgres;
 #[cfg(feature = "sql")]

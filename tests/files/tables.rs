@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::binary::{Ran, Running, Sandbox, order_line};
 use crate::common::sqlite3;
 use crate::crashes::kill_until_done;
+use crate::mysql_server::{self, MySql};
 use crate::postgres::{PASSWORD, Postgres, USER};
 
 /// Names that are keywords, or that would end a quoted identifier.
@@ -110,6 +111,42 @@ fn postgres_gets_the_given_types_and_its_password_from_the_environment() {
     )
     .ok();
     assert_eq!(sandbox.run(&format!("copy {middle} - --time-zone GMT+8")).ok().stdout, rows);
+}
+
+#[test]
+fn mysql_is_a_target_and_a_source() {
+    let (sandbox, server) = (Sandbox::new(), MySql::start());
+    sandbox.write("a.csv", ROWS);
+    let table = format!(
+        "mysql://{}:{}@127.0.0.1:{}/db?table=order",
+        mysql_server::USER,
+        mysql_server::PASSWORD,
+        server.port
+    );
+    sandbox.run(&format!("copy a.csv {table} --store q.db")).ok();
+    assert_eq!(server.sql("SELECT `order`, Größe FROM `order`"), "007|NULL\n1e3|\\N");
+    sandbox.run(&format!("copy {table} sqlite:b.db?table=t")).ok();
+    assert_eq!(sandbox.run("copy sqlite:b.db?table=t -").ok().stdout, ROWS);
+}
+
+#[cfg(feature = "doris")]
+#[test]
+fn starrocks_lists_its_columns_on_the_query_port() {
+    use crate::doris::{Cluster, Flavor, PASSWORD, USER};
+
+    let (sandbox, server) = (Sandbox::new(), MySql::start());
+    server.sql(&format!(
+        "CREATE DATABASE shop; CREATE TABLE shop.orders (id INT, city TEXT);
+         CREATE USER {USER}@'127.0.0.1' IDENTIFIED BY '{PASSWORD}'; GRANT SELECT ON shop.* TO {USER}@'127.0.0.1'"
+    ));
+    let cluster = Cluster::start(Flavor::StarRocks, &["id", "city"], false);
+    // The password has `@`, `/` and `?` in it.
+    let (address, port) = (cluster.load_url().replace("http://", ""), server.port);
+    let copy = format!(
+        "copy - starrocks://{USER}:{PASSWORD}@{address}/shop?table=orders&queryPort={port}"
+    );
+    sandbox.pipe(&copy, "CITY,id\nLyon,7\n").ok();
+    assert_eq!(cluster.lines(), ["7|Lyon"]);
 }
 
 #[cfg(feature = "doris")]
