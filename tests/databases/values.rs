@@ -143,7 +143,6 @@ fn what_a_column_cannot_hold_is_a_rejected_row(server: &dyn Server) {
         (0, "NULL"),
         (1, "1.005"),
         (3, "2023-02-29"),
-        (3, "2024-02-29 01:00:00"),
     ];
     let moment = match server.name() {
         "sqlite" => {
@@ -156,6 +155,7 @@ fn what_a_column_cannot_hold_is_a_rejected_row(server: &dyn Server) {
                 (1, "1000"),
                 (2, "abcd"),
                 (2, "abc "),
+                (3, "2024-02-29 01:00:00"),
                 (4, "2024-02-29 13:45:56.5"),
             ]);
             if name == "mysql" { "DATETIME" } else { "timestamp(0)" }
@@ -266,4 +266,13 @@ fn the_jobs_zone_is_the_files_else_the_urls_else_the_servers() {
     assert_eq!(run(&sandbox, &job).ok().stdout, "2024-01-01 05:45:00|2024-01-01 05:45:00+05:45\n");
     job["common"] = json!({"column": {"timeZone": "GMT-3"}});
     assert_eq!(run(&sandbox, &job).ok().stdout, "2023-12-31 21:00:00|2023-12-31 21:00:00-03\n");
+}
+
+#[test]
+fn an_sqlite_date_column_keeps_a_time_of_day() {
+    let (sqlite, sandbox) = (Sqlite::start(), Sandbox::new());
+    sqlite.sql("CREATE TABLE t (d date)");
+    sandbox.write("in.csv", "d\n2024/2/29\n2024/2/29 8:08\n");
+    run(&sandbox, &job(csv_reader(), sqlite.writer("t", json!({})), json!({}))).ok();
+    assert_eq!(sqlite.sql("SELECT d FROM t"), "2024-02-29\n2024-02-29 08:08:00");
 }

@@ -48,6 +48,9 @@ impl Fitter {
             {
                 Ok(value)
             }
+            (_, Kind::Date) if self.dialect == Dialect::Sqlite => {
+                self.temporal(value, kind).or_else(|_| self.temporal(value, Kind::Timestamp(9)))
+            }
             (_, Kind::Bytes) => Ok(value.as_bytes()?.into()),
             (_, Kind::Date | Kind::Time(_) | Kind::Timestamp(_) | Kind::Instant(_)) => {
                 self.temporal(value, kind)
