@@ -94,7 +94,8 @@ impl Channel {
     /// [`Error::Finished`](crate::Error::Finished); so does any later put.
     ///
     /// # Errors
-    /// If the store cannot be written; the stream then goes on.
+    /// If the store cannot be written. The stream has not ended then, though a spillable channel may
+    /// refuse puts; call this again.
     pub fn finish(&self) -> Result<()> {
         self.note(Note::Finish, &Terms::SYNCED)
     }
@@ -102,7 +103,8 @@ impl Channel {
     /// Wakes this process's blocked puts and takes with [`Error::Closed`](crate::Error::Closed),
     /// and refuses new ones until every handle has been dropped.
     ///
-    /// Nothing is discarded, and batches that are already leased can still commit.
+    /// Nothing is discarded, and batches that are already leased can still commit, unless they
+    /// would have to wait for another process.
     pub fn close(&self) {
         self.backend.close();
     }

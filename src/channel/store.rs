@@ -43,8 +43,8 @@ impl StoreBuilder {
         self
     }
 
-    /// Caps all of the store's files together, at 4 MiB or more. At the cap, puts behave as on a
-    /// full channel. The store keeps the value for every process; `None` removes it.
+    /// Caps all of the store's files together, at 4 MiB or more. At the cap, puts wait or are
+    /// refused with [`Error::Full`], and nothing is dropped. The store keeps the value for every process; `None` removes it.
     pub fn disk_limit(mut self, bytes: Option<u64>) -> Self {
         self.disk_limit = Some(bytes);
         self

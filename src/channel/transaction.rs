@@ -21,7 +21,8 @@ use crate::sync::{block_on, lock};
 /// # Receipts
 /// [`submit`](Self::submit) commits without waiting for the disk, so that many small commits share
 /// one sync. If one of them fails, so does every later one of this `Transaction`, and all their
-/// events come back to it in order: the channel never has a gap.
+/// events come back to it in order: the channel never has a gap. They are then one commit, so if
+/// together they are [too large](Error::TooLarge), get them back with `rollback` and put them again.
 #[must_use = "nothing is put until the transaction commits"]
 pub struct Transaction {
     /// The first is the channel that it began on.
