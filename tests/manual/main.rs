@@ -7,6 +7,8 @@ mod binary;
 #[path = "../common/mod.rs"]
 mod common;
 
+use std::path::Path;
+
 use binary::Sandbox;
 use common::{sqlite3, texts};
 use forebay::{Error, Event, Kind, RecordRef, Store};
@@ -105,5 +107,42 @@ fn each_of_the_usual_questions_has_an_answer_in_the_stock_shell() {
     for (query, answer) in queries.into_iter().zip(answers) {
         let rows = sqlite3(&sandbox.path("q.db"), query);
         assert!(rows.contains(answer), "{query} gives {rows}");
+    }
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    for page in root
+        .join("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([root.join("README.md")])
+    {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| Some(rest.split_once(')')?.0))
+            .filter(|link| !link.contains("://"))
+        {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            assert!(target.exists(), "{page:?} links to {link}");
+            let anchor_of = |line: &str| {
+                line.trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(['`', ',', ':', '.', '\''], "")
+                    .replace(' ', "-")
+            };
+            let has_heading = || {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor_of(line) == anchor)
+            };
+            assert!(anchor.is_empty() || has_heading(), "{page:?} links to {link}");
+        }
     }
 }
