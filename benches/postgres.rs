@@ -11,7 +11,7 @@ mod server;
 use std::hint::black_box;
 use std::time::Instant;
 
-use forebay::{Channel, Store};
+use forebay::{Channel, Store, Transaction};
 use server::Postgres;
 
 const BATCH: usize = 100;
@@ -45,10 +45,14 @@ fn rate(
 }
 
 fn forebay(channel: &Channel, commits: usize) -> f64 {
+    through(channel, commits, |tx| tx.commit().unwrap())
+}
+
+fn through(channel: &Channel, commits: usize, commit: fn(&mut Transaction)) -> f64 {
     let mut tx = channel.begin();
     let put = |bodies: Vec<[u8; 100]>| {
         bodies.iter().for_each(|body| tx.put(body).unwrap());
-        tx.commit().unwrap();
+        commit(&mut tx);
     };
     rate(commits, put, || {
         let batch = channel.take(TAKE).unwrap();
@@ -111,6 +115,8 @@ fn main() {
         .unzip();
     let (ours, theirs) = (median(ours), median(theirs));
     println!("  forebay {ours:.0}, a row per message {theirs:.0}: {:.2}x", ours / theirs);
+    let submitted = |_| through(&channel, ROUND_COMMITS, |tx| drop(tx.submit().unwrap()));
+    println!("  forebay with receipts: {:.0}", median((0..ROUNDS).map(submitted).collect()));
     println!(
         "  forebay over the next {millions} million: {:.0}",
         forebay(&channel, millions * 1_000_000 / BATCH)

@@ -116,7 +116,12 @@ impl<'a> Params<'a> {
     /// If it is not one, or is out of `T`'s range.
     pub fn number<T: FromStr>(&self) -> Result<Option<T>> {
         let parse = |text: &str| {
-            text.trim().parse().map_err(|_| {
+            // Spreadsheets and generators write whole numbers as 1.0.
+            let whole = text
+                .trim()
+                .split_once('.')
+                .filter(|(_, zeros)| zeros.bytes().all(|digit| digit == b'0'));
+            whole.map_or(text.trim(), |(digits, _)| digits).parse().map_err(|_| {
                 self.error(format!("`{text}` is not a number in the range allowed here"))
             })
         };

@@ -4,7 +4,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-#[cfg(all(feature = "postgres", feature = "sql"))]
+#[cfg(feature = "postgres")]
 #[path = "../common/postgres.rs"]
 mod server;
 
@@ -40,7 +40,7 @@ impl Rig {
         Self { kind, is_cramped, folder: tempfile::tempdir().unwrap(), server: None }
     }
 
-    #[cfg(all(feature = "postgres", feature = "sql"))]
+    #[cfg(feature = "postgres")]
     pub fn on_postgres() -> Self {
         let server = server::Postgres::start();
         let url = server.url();
@@ -105,7 +105,7 @@ macro_rules! for_every_kind {
         $crate::for_every_kind!(@kind durable, Durable, false, $($test),*);
         $crate::for_every_kind!(@kind spillable, Spillable, false, $($test),*);
         $crate::for_every_kind!(@kind spilling, Spillable, true, $($test),*);
-        #[cfg(all(feature = "postgres", feature = "sql"))]
+        #[cfg(feature = "postgres")]
         mod on_postgres {
             /// One server for all of them, since starting it takes longer than they do.
             #[test]

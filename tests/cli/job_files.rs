@@ -27,7 +27,7 @@ fn comments_quoted_numbers_and_objects_for_lists_are_accepted() {
         \"job\": {
             \"setting\": {\"speed\": {\"channel\": \"2\", \"byte\": -1}, /* none */},
             \"content\": {
-                \"reader\": {\"name\": \"StreamReader\", \"parameter\": {\"sliceRecordCount\": \"2\", \"column\": [
+                \"reader\": {\"name\": \"StreamReader\", \"parameter\": {\"sliceRecordCount\": 2.0, \"column\": [
                     {\"value\": 123456789012345678901234567890, \"type\": \"LONG\"},
                     {\"value\": 1.10, \"type\": \"double\"},
                     {\"value\": true, \"type\": \"bool\"},

@@ -1,5 +1,5 @@
 //! What only a store on PostgreSQL has. The contract itself is tested in `tests/channel`.
-#![cfg(all(feature = "cli", feature = "postgres", feature = "sql"))]
+#![cfg(all(feature = "cli", feature = "postgres"))]
 #![allow(clippy::unwrap_used, missing_docs)]
 
 #[path = "../common/binary.rs"]
