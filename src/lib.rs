@@ -78,4 +78,9 @@ mod manual {
     struct Embedding;
     #[doc = include_str!("../docs/records.md")]
     struct Records;
+    #[doc = include_str!("../docs/flush-manager.md")]
+    struct FlushManager;
+    #[cfg(feature = "job")]
+    #[doc = include_str!("../docs/transformers.md")]
+    struct Transformers;
 }
