@@ -76,7 +76,7 @@ impl Reader<'_> {
         Ok(letters)
     }
 
-    pub(super) fn has_dead_letter(&self, channel: &ChannelKey, id: u64) -> Fallible<bool> {
+    pub fn has_dead_letter(&self, channel: &ChannelKey, id: u64) -> Fallible<bool> {
         Ok(self
             .first("SELECT 1 FROM dead_events WHERE key = ?", [channel.at(id)], |_| Ok(()))?
             .is_some())

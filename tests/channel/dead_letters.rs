@@ -7,6 +7,7 @@ use crate::{Rig, assert_matches, for_every_kind};
 
 for_every_kind!(
     a_rejected_event_keeps_its_facts_and_can_be_retried_or_purged,
+    simultaneous_retries_put_each_dead_letter_once,
     only_failures_are_attempts,
     a_panic_singles_out_the_guilty_event,
 );
@@ -45,6 +46,32 @@ fn a_rejected_event_keeps_its_facts_and_can_be_retried_or_purged(rig: &Rig) {
     assert!(batch.first_id() > last_id);
     assert_eq!(batch.iter().map(|event| event.to_event()).collect::<Vec<_>>(), [bad]);
     assert_eq!((dead(&channel), channel.stats().unwrap().dead_letters), (vec![], 0));
+}
+
+fn simultaneous_retries_put_each_dead_letter_once(rig: &Rig) {
+    // With room for one retry only, a second that is not turned away waits and then doubles it.
+    let channel = rig.open(Channel::builder().max_events(2));
+    for _ in 0..20 {
+        put_all(&channel, ["a", "b"]);
+        let mut batch = channel.take(2).unwrap();
+        for id in batch.first_id()..=batch.last_id() {
+            batch.reject(id, "not yet").unwrap();
+        }
+        batch.commit().unwrap();
+
+        let retry = || channel.retry_dead(..).unwrap();
+        let retried: u64 = thread::scope(|scope| {
+            let retries = [(); 4].map(|()| scope.spawn(retry));
+            eventually("one has put them", || channel.stats().unwrap().dead_letters == 0);
+            eventually("all have returned", || {
+                drain(&channel);
+                retries.iter().all(|retry| retry.is_finished())
+            });
+            retries.into_iter().map(|retry| retry.join().unwrap()).sum()
+        });
+        drain(&channel);
+        assert_eq!(retried, 2);
+    }
 }
 
 fn only_failures_are_attempts(rig: &Rig) {

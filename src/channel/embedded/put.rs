@@ -64,6 +64,18 @@ impl Queue {
         self.wake(state, &[Side::Producers]);
     }
 
+    /// Whether nobody has retried or purged the dead letter since it was read.
+    fn is_still_dead(&self, state: &State, letter: u64) -> Result<bool> {
+        let Some(committer) = &self.store else {
+            return Ok(state.memory.dead.contains_key(&letter));
+        };
+        // It stays on disk until its new event is spilled, and the note stays until after that.
+        let revives =
+            |(_, note): &(u64, Note)| matches!(note, Note::Revived { id } if *id == letter);
+        Ok(!state.memory.deferred.iter().any(revives)
+            && committer.database.read(|reader| reader.has_dead_letter(&self.key, letter))?)
+    }
+
     pub(super) fn submit_in_memory(
         &self,
         parts: &mut Vec<Part>,
@@ -78,12 +90,12 @@ impl Queue {
         } else {
             return Err(not_one_store());
         };
-        if change
-            .notes
-            .iter()
-            .any(|note| matches!(note, Note::Revived { id } if state.is_revived(*id)))
-        {
-            return Err(Error::LeaseLost { channel: self.key.name.to_string() });
+        for note in &change.notes {
+            if let Note::Revived { id } = note
+                && !self.is_still_dead(&state, *id)?
+            {
+                return Err(Error::LeaseLost { channel: self.key.name.to_string() });
+            }
         }
 
         let in_memory = state.size_in_memory(part);
@@ -221,16 +233,6 @@ impl Queue {
 }
 
 impl State {
-    /// A spillable channel's dead letter stays on disk until its new event is spilled.
-    fn is_revived(&self, letter: u64) -> bool {
-        let revives =
-            |(_, note): &(u64, Note)| matches!(note, Note::Revived { id } if *id == letter);
-        match self.row.settings.kind {
-            Kind::Memory => !self.memory.dead.contains_key(&letter),
-            _ => self.memory.deferred.iter().any(revives),
-        }
-    }
-
     /// The ids that `change` removes from the disk.
     pub(super) fn ids_on_disk(&self, change: &Change) -> IdSet {
         change.remove.within(0..self.row.next_id).collect()
