@@ -77,7 +77,11 @@ fn checkpoint_lock(sql: &Connection, action: c_int) -> Fallible<c_int> {
 
 /// # Safety
 /// `T` must be the type that SQLite documents for `operation`.
-unsafe fn file_control<T>(sql: &Connection, operation: c_int, argument: &mut T) -> Fallible<()> {
+pub(super) unsafe fn file_control<T>(
+    sql: &Connection,
+    operation: c_int,
+    argument: &mut T,
+) -> Fallible<()> {
     // SAFETY: the connection is open and, not being `Sync`, used by this thread alone.
     match unsafe {
         ffi::sqlite3_file_control(

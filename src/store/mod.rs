@@ -9,6 +9,7 @@ mod copy;
 mod dead;
 mod fault;
 mod files;
+mod frames;
 mod growth;
 mod open;
 mod progress;

@@ -9,9 +9,10 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, TransactionState};
 
 use super::files::{SideFiles, allocate};
+use super::frames::Frames;
 use super::growth::{Growth, grow_by_whole_pages};
 use super::space::{DiskLimits, PAGE_BYTES};
-use super::{Database, Fallible, Fault, Reader, Round, Touched};
+use super::{Database, Fallible, Reader, Round, Touched};
 use crate::error::Result;
 
 /// WAL space that is always there, so that takes commit on a full disk.
@@ -32,6 +33,7 @@ const SHRINK_PAGES: u64 = 1024;
 pub(crate) struct Writer {
     sql: Connection,
     wal: File,
+    frames: Frames,
     side_files: SideFiles,
     /// Pages in the WAL after our last commit.
     wal_pages: Arc<AtomicU64>,
@@ -72,6 +74,7 @@ impl Writer {
         let mut writer = Self {
             sql,
             wal,
+            frames: Frames::default(),
             side_files,
             wal_pages,
             blocked_at: 0,
@@ -170,32 +173,22 @@ impl Writer {
         let pages: u64 = self.reader().value("PRAGMA page_count")?;
         let is_resized = pages != self.backed_pages
             && self.sql.transaction_state(Some("main"))? == TransactionState::Write;
-        let growth = is_resized.then(|| self.back_pages(pages, limits.is_some())).transpose()?;
-        match self.sql.prepare_cached("COMMIT")?.execute([]).map_err(Fault::from) {
+        let growth = is_resized
+            .then(|| back_pages(&self.sql, &self.side_files, pages, limits.is_some()))
+            .transpose()?;
+        match self.frames.commit(&self.sql, &self.wal) {
             Err(fault)
                 if fault.code() == Some(ErrorCode::SystemIoFailure) && !fault.is_disk_full() =>
             {
                 Err(database.unknown(format!("commit failed: {fault}")).into())
             }
             Err(fault) => Err(fault),
-            Ok(_) => {
+            Ok(()) => {
                 drop(growth);
                 self.backed_pages = if is_resized { pages } else { self.backed_pages };
                 Ok((value, touched, limits))
             }
         }
-    }
-
-    /// Finds real space for the pages that this round adds. Otherwise the WAL could hold more than
-    /// a checkpoint can write, and a full disk would stop takes too.
-    fn back_pages(&self, pages: u64, adds_events: bool) -> Fallible<Growth<'_>> {
-        let growth = Growth::begin(&self.sql)?;
-        if adds_events {
-            self.side_files.hold_ballast()?;
-        } else if growth.extend(pages).is_err() {
-            self.side_files.release_ballast();
-        }
-        growth.extend(pages).map(|()| growth)
     }
 
     fn size_wal(&mut self, at_least: u64) {
@@ -287,6 +280,23 @@ impl Writer {
         self.checkpoint_now(database)?;
         Ok(surplus > step)
     }
+}
+
+/// Finds real space for the pages that a round adds. Otherwise the WAL could hold more than a
+/// checkpoint can write, and a full disk would stop takes too.
+fn back_pages<'a>(
+    sql: &'a Connection,
+    side_files: &SideFiles,
+    pages: u64,
+    adds_events: bool,
+) -> Fallible<Growth<'a>> {
+    let growth = Growth::begin(sql)?;
+    if adds_events {
+        side_files.hold_ballast()?;
+    } else if growth.extend(pages).is_err() {
+        side_files.release_ballast();
+    }
+    growth.extend(pages).map(|()| growth)
 }
 
 impl Drop for Writer {

@@ -4,14 +4,11 @@ use std::hint::black_box;
 use std::path::Path;
 use std::time::Duration;
 
-use forebay::{Channel, Exchanger, Record, Store, Transaction};
+use forebay::{Batch, Channel, Exchanger, Record, Store, Transaction};
 
-use crate::{Work, read_every_byte};
+use crate::work::{TAKE, Work, read_every_byte};
 
-/// What the consumer asks for; it gets whatever is there, up to this.
-pub const TAKE: usize = 1000;
-
-fn through(channel: &Channel, work: &Work, commit: fn(&mut Transaction)) -> Duration {
+pub fn through(channel: &Channel, work: &Work, commit: fn(&mut Transaction)) -> Duration {
     let body = work.body();
     let produce = || {
         let mut tx = channel.begin();
@@ -21,19 +18,24 @@ fn through(channel: &Channel, work: &Work, commit: fn(&mut Transaction)) -> Dura
         }
         tx.commit().unwrap();
     };
-    work.time(produce, || {
-        let batch = channel.take(TAKE).unwrap();
-        let events = batch.iter().inspect(|event| read_every_byte(event.body())).count();
-        batch.commit().unwrap();
-        events
-    })
+    work.time(produce, || take(channel))
 }
 
-fn store(folder: &Path) -> Store {
+pub fn take(channel: &Channel) -> usize {
+    let batch = channel.take(TAKE).unwrap();
+    let events = read(&batch);
+    batch.commit().map(|()| events).unwrap()
+}
+
+pub fn read(batch: &Batch) -> usize {
+    batch.iter().inspect(|event| read_every_byte(event.body())).count()
+}
+
+pub fn store(folder: &Path) -> Store {
     Store::open(folder.join("queue.db")).unwrap()
 }
 
-fn commit(tx: &mut Transaction) {
+pub fn commit(tx: &mut Transaction) {
     tx.commit().unwrap();
 }
 
