@@ -28,7 +28,7 @@ pub(crate) trait Backend: Any + Send + Sync {
     fn submit(&self, parts: &mut Vec<Part>, terms: &Terms<'_>) -> Result<Receipt>;
 
     /// Returns once `ticket`, which `submit` issued, has its outcome.
-    fn wait(&self, ticket: &Ticket) {
+    fn wait(&self, ticket: &Arc<Ticket>) {
         block_on(poll_fn(|context| ticket.poll(context)), None);
     }
 

@@ -9,8 +9,6 @@ mod copy;
 mod dead;
 mod fault;
 mod files;
-mod frames;
-mod growth;
 mod open;
 mod progress;
 mod round;
@@ -19,6 +17,7 @@ pub(crate) mod runs;
 mod segments;
 mod space;
 mod verify;
+mod vfs;
 mod writer;
 
 use std::fs::File;

@@ -227,10 +227,12 @@ fn configure(sql: &Connection, is_new: bool) -> Fallible<()> {
     if modes != ["wal"] {
         return Err(io::Error::other("the file system does not support SQLite's WAL mode").into());
     }
-    // NORMAL, because we sync the WAL ourselves before a put returns.
+    // NORMAL, because we sync the WAL ourselves before a put returns. A transaction's pages wait for
+    // its commit, up to 16 MiB of them, since only then are they written together.
     Ok(sql.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA secure_delete = OFF;
-         PRAGMA foreign_keys = OFF; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -3072",
+         PRAGMA foreign_keys = OFF; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -3072;
+         PRAGMA cache_spill = -16384",
     )?)
 }
 

@@ -8,7 +8,7 @@ use crate::error::Error;
 
 pub(super) const PAGE_BYTES: u64 = 4096;
 /// Small enough to recover and checkpoint quickly after a crash.
-const MAX_WAL_BYTES: u64 = 32 << 20;
+const MAX_WAL_BYTES: u64 = 64 << 20;
 /// The ballast, the `-shm` file, and the pages that a commit's bookkeeping may add.
 const OVERHEAD_BYTES: u64 = BALLAST_BYTES + (256 << 10);
 

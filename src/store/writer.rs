@@ -9,9 +9,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, TransactionState};
 
 use super::files::{SideFiles, allocate};
-use super::frames::Frames;
-use super::growth::{Growth, grow_by_whole_pages};
 use super::space::{DiskLimits, PAGE_BYTES};
+use super::vfs::{Frames, Growth};
 use super::{Database, Fallible, Reader, Round, Touched};
 use crate::error::Result;
 
@@ -65,7 +64,6 @@ impl Writer {
             std::thread::sleep(BUSY_STEP);
             steps < BUSY_STEPS
         }))?;
-        grow_by_whole_pages(&sql)?;
         allocate(&wal, WAL_RESERVE)?;
         // A full disk is no reason not to open: the first put that needs space tries again.
         let _ = side_files.hold_ballast();

@@ -5,75 +5,27 @@
 //! written during that sync. A caller that waits for its commit does this work itself, which saves
 //! two thread switches; the keeper does it for the rest.
 
-use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::Queue;
 use super::commit::Commit;
+use super::pipeline::{Awaited, Guard, Pipeline};
 use crate::channel::backend::{Part, Terms};
 use crate::channel::receipt::{Receipt, Ticket};
 use crate::error::{Error, Result};
-use crate::event::Tally;
 use crate::store::{Change, ChannelKey, Database, Fallible, Lock, Round, Touched};
 use crate::sync::{self, lock};
 
 pub(crate) struct Committer {
     pub database: Database,
     pipeline: Mutex<Pipeline>,
-    /// Signalled at the end of each write and each sync.
-    progress: Condvar,
-    pub(super) keeper_alarm: Condvar,
     /// The channels that this process has open.
     pub(super) queues: Mutex<Vec<Arc<Queue>>>,
     /// SQLite's `data_version` when the queues last caught up with other processes.
     data_version: Mutex<Option<i64>>,
-}
-
-#[derive(Default)]
-pub(super) struct Pipeline {
-    pub line: VecDeque<Commit>,
-    /// Refused for now, by a limit or by another process's lock. They come before `line`.
-    pub parked: Vec<Commit>,
-    pub retry_parked: bool,
-    is_writing: bool,
-    pub unsynced: Vec<Unsynced>,
-    is_syncing: bool,
-    /// When the oldest write that no sync has covered was made.
-    pub dirty_since: Option<Instant>,
-    /// There may be work that no caller is waiting to do.
-    pub needs_keeper: bool,
-    pub keeper_is_asleep: bool,
-    blocked_callers: usize,
-    pub is_stopping: bool,
-    pub failure: Option<Error>,
-}
-
-/// A written round that waits for a sync.
-#[derive(Default)]
-pub(super) struct Unsynced {
-    pub commits: Vec<Commit>,
-    /// With the memory that each channel's puts held.
-    pub channels: Vec<(Arc<Queue>, Touched, Tally)>,
-}
-
-pub(super) type Guard<'a> = MutexGuard<'a, Pipeline>;
-
-impl Pipeline {
-    pub fn can_write(&self) -> bool {
-        !self.is_writing
-            && (!self.line.is_empty() || (self.retry_parked && !self.parked.is_empty()))
-    }
-
-    pub fn can_sync(&self) -> bool {
-        !self.is_syncing && !self.unsynced.is_empty()
-    }
-
-    pub fn is_idle(&self) -> bool {
-        self.line.is_empty() && self.unsynced.is_empty() && !self.is_writing
-    }
 }
 
 impl Committer {
@@ -81,15 +33,13 @@ impl Committer {
         Self {
             database,
             pipeline: Mutex::default(),
-            progress: Condvar::new(),
-            keeper_alarm: Condvar::new(),
             queues: Mutex::default(),
             data_version: Mutex::default(),
         }
     }
 
     pub(super) fn lock(&self) -> Guard<'_> {
-        lock(&self.pipeline)
+        Guard::of(&self.pipeline)
     }
 
     pub(super) fn open_queues(&self) -> Vec<Arc<Queue>> {
@@ -107,15 +57,12 @@ impl Committer {
         let commit = Commit::new(std::mem::take(parts), terms);
         let receipt = Receipt::new(Arc::clone(&commit.ticket), backend);
         pipeline.line.push_back(commit);
-        if !terms.attended {
-            pipeline.needs_keeper = true;
-            self.alert_keeper(&mut pipeline);
-        }
+        pipeline.needs_keeper |= !terms.attended;
         Ok(receipt)
     }
 
     /// Does the writing and syncing that `ticket` needs, unless someone else is doing it.
-    pub(super) fn wait(&self, ticket: &Ticket) {
+    pub(super) fn wait(&self, ticket: &Arc<Ticket>) {
         let mut pipeline = self.lock();
         while !ticket.is_done() {
             pipeline = match (ticket.written.load(SeqCst), &pipeline.failure) {
@@ -128,7 +75,7 @@ impl Committer {
                     ticket.complete(Err(error.clone()));
                     pipeline
                 }
-                _ => self.block(pipeline),
+                _ => pipeline.sleep(Awaited::Commit(Arc::clone(ticket)), None),
             };
         }
     }
@@ -141,32 +88,8 @@ impl Committer {
             pipeline = match (pipeline.can_sync(), pipeline.can_write()) {
                 (true, _) => self.sync_written(pipeline),
                 (_, true) => self.write(pipeline),
-                _ => self.block(pipeline),
+                _ => pipeline.sleep(Awaited::Drained(queue.arc()), None),
             };
-        }
-    }
-
-    fn block<'a>(&'a self, mut pipeline: Guard<'a>) -> Guard<'a> {
-        pipeline.blocked_callers += 1;
-        pipeline = sync::wait(&self.progress, pipeline, None);
-        pipeline.blocked_callers -= 1;
-        pipeline
-    }
-
-    fn announce_progress(&self, pipeline: &mut Pipeline) {
-        if pipeline.blocked_callers > 0 {
-            self.progress.notify_all();
-        }
-        self.alert_keeper(pipeline);
-    }
-
-    fn alert_keeper(&self, pipeline: &mut Pipeline) {
-        if pipeline.needs_keeper
-            && pipeline.keeper_is_asleep
-            && (pipeline.can_write() || pipeline.can_sync())
-        {
-            pipeline.keeper_is_asleep = false;
-            self.keeper_alarm.notify_one();
         }
     }
 
@@ -174,7 +97,6 @@ impl Committer {
         let mut pipeline = self.lock();
         pipeline.retry_parked = true;
         pipeline.needs_keeper |= !pipeline.parked.is_empty();
-        self.announce_progress(&mut pipeline);
     }
 
     /// Writes the line as one round.
@@ -191,7 +113,6 @@ impl Committer {
         }
         let mut pipeline = self.lock();
         pipeline.is_writing = false;
-        self.announce_progress(&mut pipeline);
         pipeline
     }
 
@@ -215,7 +136,6 @@ impl Committer {
         }
         let mut pipeline = self.lock();
         pipeline.is_syncing = false;
-        self.announce_progress(&mut pipeline);
         pipeline
     }
 
@@ -334,6 +254,7 @@ impl Committer {
         drop(pipeline);
         self.open_queues().iter().for_each(|queue| queue.fail(error));
         commits.into_iter().for_each(|commit| commit.fail(error.clone()));
-        self.announce_progress(&mut self.lock());
+        // Unlocking wakes those whose commits have just failed.
+        drop(self.lock());
     }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::commit::Commit;
+use super::pipeline::Awaited;
 use super::{Committer, Queue};
 use crate::channel::backend::Wait;
 use crate::channel::dead;
 use crate::error::Result;
 use crate::event::Tally;
 use crate::store::Kind;
-use crate::sync;
 
 /// Short enough for another process's put to be seen within 50 ms.
 const TICK: Duration = Duration::from_millis(25);
@@ -59,10 +59,8 @@ impl Committer {
                 pipeline = self.lock();
             } else {
                 pipeline.needs_keeper &= !pipeline.is_idle();
-                pipeline.keeper_is_asleep = true;
                 let alarm = if next_shrink > now { next_tick.min(next_shrink) } else { next_tick };
-                pipeline = sync::wait(&self.keeper_alarm, pipeline, Some(alarm));
-                pipeline.keeper_is_asleep = false;
+                pipeline = pipeline.sleep(Awaited::UnattendedWork, Some(alarm));
             }
         }
     }

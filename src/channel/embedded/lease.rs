@@ -204,10 +204,8 @@ impl Queue {
     pub(super) fn drop_oldest(&self, excess: Tally) -> Result<()> {
         // Whoever holds this is making room already; the caller looks again afterwards.
         let Ok(_one_at_a_time) = self.dropping.try_lock() else {
-            return {
-                drop(lock(&self.dropping));
-                Ok(())
-            };
+            drop(lock(&self.dropping));
+            return Ok(());
         };
         if self.kind != Kind::Memory {
             // Only the consuming process knows what is leased.

@@ -11,6 +11,7 @@ mod commit;
 mod committer;
 mod keeper;
 mod lease;
+mod pipeline;
 mod put;
 mod session;
 mod shelf;
@@ -129,7 +130,7 @@ impl Backend for Queue {
         }
     }
 
-    fn wait(&self, ticket: &Ticket) {
+    fn wait(&self, ticket: &Arc<Ticket>) {
         if let Some(committer) = &self.store {
             committer.wait(ticket);
         }

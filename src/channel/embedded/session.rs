@@ -141,7 +141,6 @@ impl Drop for Opening {
 impl Drop for Session {
     fn drop(&mut self) {
         self.committer.lock().is_stopping = true;
-        self.committer.keeper_alarm.notify_all();
         if let Some(keeper) = self.keeper.take() {
             // It reports its own panics.
             let _ = keeper.join();

@@ -44,11 +44,11 @@ impl Queue {
         let wait_for_disk = terms.wait_for_disk;
         waiter.chore(state, move |queue| match queue.spill(through, within_limit) {
             Err(Error::Full | Error::TooLarge { .. }) => {
-                let _: () = queue.stall();
+                queue.stall();
                 Ok(())
             }
             Err(Error::DiskFull { .. }) if wait_for_disk => {
-                let _: () = queue.stall();
+                queue.stall();
                 Ok(())
             }
             spilled => spilled,

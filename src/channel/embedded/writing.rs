@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
 use super::commit::Commit;
-use super::committer::Unsynced;
+use super::pipeline::Unsynced;
 use super::{Committer, Queue};
 use crate::channel::backend::Part;
 use crate::error::{Error, Result};

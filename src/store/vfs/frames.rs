@@ -6,7 +6,6 @@
 //! Bytes are held back only inside a `COMMIT`, while it has the write lock, and only until the frame
 //! that marks the commit. SQLite shows a commit to readers after that frame, and hears of any error
 //! from writing it.
-#![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
@@ -16,8 +15,8 @@ use std::os::unix::fs::FileExt;
 
 use rusqlite::{Connection, ffi};
 
-use super::growth::file_control;
-use super::{Fallible, Fault};
+use super::SqliteFile;
+use crate::store::{Fallible, Fault};
 
 /// From SQLite's WAL format: each page follows a header, whose second number is 0 except in the last
 /// frame of a commit.
@@ -27,7 +26,7 @@ const WRITE_BYTES: usize = 512 << 10;
 
 /// Consecutive bytes of the WAL that have yet to be written.
 #[derive(Default)]
-pub(super) struct Frames {
+pub(in crate::store) struct Frames {
     start: u64,
     bytes: Vec<u8>,
     /// Where `bytes` has room for a header that SQLite writes after its page.
@@ -116,14 +115,7 @@ fn with_detour<T>(
         }
     }
 
-    let mut file: *mut ffi::sqlite3_file = std::ptr::null_mut();
-    // SAFETY: this operation takes an `sqlite3_file*`, and sets it to the connection's own handle of the
-    // WAL, which no other thread uses. Its table of methods is static.
-    let original = unsafe {
-        file_control(sql, ffi::SQLITE_FCNTL_JOURNAL_POINTER, &mut file)?;
-        file.as_ref().and_then(|file| file.pMethods.as_ref())
-    };
-    let Some(original) = original else { return Ok(commit()) };
+    let SqliteFile { file, methods: original } = SqliteFile::wal(sql)?;
     let methods = ffi::sqlite3_io_methods {
         xWrite: Some(write),
         xRead: Some(read),
