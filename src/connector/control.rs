@@ -1,5 +1,6 @@
 //! What the tasks of one run have in common: its stop signal, its speed caps and its rejects.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Condvar, Mutex};
 use std::time::Instant;
 
@@ -19,28 +20,31 @@ pub(crate) struct Shared {
 
 #[derive(Default)]
 pub(crate) struct Stop {
-    is_requested: Mutex<bool>,
+    is_requested: AtomicBool,
+    sleepers: Mutex<()>,
     alarm: Condvar,
 }
 
 impl Stop {
     pub fn request(&self) {
-        *lock(&self.is_requested) = true;
+        let _none_falls_asleep = lock(&self.sleepers);
+        self.is_requested.store(true, SeqCst);
         self.alarm.notify_all();
     }
 
+    #[inline]
     pub fn check(&self) -> Result<()> {
-        if *lock(&self.is_requested) { Err(JobError::Stopped) } else { Ok(()) }
+        if self.is_requested.load(SeqCst) { Err(JobError::Stopped) } else { Ok(()) }
     }
 
     /// `None` sleeps until the run stops.
     pub fn sleep_until(&self, deadline: Option<Instant>) -> Result<()> {
-        let mut is_requested = lock(&self.is_requested);
-        while !*is_requested {
+        let mut sleepers = lock(&self.sleepers);
+        while !self.is_requested.load(SeqCst) {
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Ok(());
             }
-            is_requested = sync::wait(&self.alarm, is_requested, deadline);
+            sleepers = sync::wait(&self.alarm, sleepers, deadline);
         }
         Err(JobError::Stopped)
     }

@@ -19,6 +19,7 @@ pub mod doris;
 mod error;
 mod file;
 mod input;
+mod marks;
 mod output;
 mod params;
 mod registry;

@@ -118,6 +118,7 @@ impl<'a> Output<'a> {
     /// transformer finds one bad row too many.
     #[inline]
     pub fn send(&mut self, record: &Record, position: &[u8]) -> Result<()> {
+        self.shared.stop.check()?;
         self.unpaid += Tally::new(1, record.memory_size() as u64);
         if self.unpaid.events >= self.lot.events || self.unpaid.bytes >= self.lot.bytes {
             self.pay()?;
@@ -237,7 +238,6 @@ impl<'a> Output<'a> {
     }
 
     fn filter(&mut self, position: &[u8]) -> Result<()> {
-        self.shared.stop.check()?;
         self.position.filtered = Some(self.reading.filtered.fetch_add(1, Relaxed) + 1);
         self.position.set(position);
         self.rows += 1;

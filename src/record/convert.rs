@@ -74,7 +74,7 @@ impl<'a> Column<'a> {
     }
 
     /// As a boolean: from the integers 0 and 1, or the words `true` and `false` in any case.
-    #[inline]
+    #[inline(always)]
     pub fn as_bool(&self) -> Converted<bool> {
         Ok(Some(match *self {
             Self::Null => return Ok(None),
@@ -114,7 +114,7 @@ impl<'a> Column<'a> {
     }
 
     /// Appends the UTF-8 of [`as_string`](Self::as_string) to `out`, and nothing for NULL.
-    #[inline]
+    #[inline(always)]
     pub fn write_text(&self, formats: &Formats, out: &mut Vec<u8>) -> Result<(), RecordError> {
         match *self {
             Self::Null => {}
@@ -223,7 +223,7 @@ impl Record {
     ///
     /// # Errors
     /// [`RecordError::Conversion`] if it is not of that type; the record is as it was.
-    #[inline]
+    #[inline(always)]
     pub fn push_parsed(
         &mut self,
         kind: ColumnType,
@@ -237,14 +237,7 @@ impl Record {
             ColumnType::Date => self.push(formats.parse(text)?),
             ColumnType::Long => match text.parse::<i64>() {
                 Ok(value) => self.push(value),
-                Err(_) => {
-                    let digits = Column::String(text).as_big_integer()?.unwrap_or_default();
-                    self.push(
-                        digits
-                            .parse()
-                            .map_or(Column::Decimal(Decimal::new(&digits)?), Column::Long),
-                    )
-                }
+                Err(_) => self.push_rare_long(text),
             },
             ColumnType::Double => match Decimal::new(text) {
                 Ok(decimal) => self.push(decimal),
@@ -254,5 +247,11 @@ impl Record {
                 },
             },
         }
+    }
+
+    #[cold]
+    fn push_rare_long(&mut self, text: &str) -> Result<&mut Self, RecordError> {
+        let digits = Column::String(text).as_big_integer()?.unwrap_or_default();
+        self.push(digits.parse().map_or(Column::Decimal(Decimal::new(&digits)?), Column::Long))
     }
 }

@@ -60,10 +60,15 @@ impl Formats {
     /// [`RecordError::Conversion`], which says what would settle it.
     #[inline]
     pub fn parse(&self, text: &str) -> Result<Column<'static>, RecordError> {
-        let mut patterns =
-            [&self.datetime, &self.date, &self.time].into_iter().flatten().chain(&self.extra);
-        let fields =
-            patterns.find_map(|pattern| pattern.match_whole(text)).or_else(|| spelling::read(text));
+        let fields = match (&self.datetime, &self.date, &self.time, self.extra.as_slice()) {
+            (None, None, None, []) => spelling::read(text),
+            (datetime, date, time, extra) => {
+                let mut patterns = [datetime, date, time].into_iter().flatten().chain(extra);
+                patterns
+                    .find_map(|pattern| pattern.match_whole(text))
+                    .or_else(|| spelling::read(text))
+            }
+        };
         let column =
             fields.map_or_else(|| Err(spelling::explain(text)), |fields| fields.to_column());
         column.map_err(|cause| RecordError::conversion(Column::String(text), "a date", cause))

@@ -14,6 +14,8 @@ pub use number::Decimal;
 #[cfg(feature = "job")]
 pub(crate) use number::write_unscaled;
 pub use pattern::DatePattern;
+#[cfg(feature = "job")]
+pub(crate) use row::Cell;
 pub use row::{MAX_COLUMNS, MAX_RECORD_BYTES, Record, RecordRef};
 
 /// Why a value or a record cannot be used.

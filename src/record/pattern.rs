@@ -262,7 +262,9 @@ pub(super) fn write_year(out: &mut Vec<u8>, year: i16) {
     if year < 0 {
         out.push(b'-');
     }
-    write_padded(out, year.unsigned_abs().into(), 4);
+    out.extend_from_slice(
+        &[1000, 100, 10, 1].map(|unit| b'0' + (year.unsigned_abs() / unit % 10) as u8),
+    );
 }
 
 /// Nothing for 0; otherwise a point and 3, 6 or 9 digits.

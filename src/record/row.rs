@@ -80,7 +80,7 @@ impl Record {
     ///
     /// # Errors
     /// [`RecordError::TooLarge`]; the record is as it was.
-    #[inline]
+    #[inline(always)]
     pub fn push<'a>(&mut self, column: impl Into<Column<'a>>) -> Result<&mut Self, RecordError> {
         let column = column.into();
         if self.slots.len() == MAX_COLUMNS
@@ -193,17 +193,23 @@ impl<'a> RecordRef<'a> {
     #[inline]
     pub fn get(&self, index: usize) -> Result<Option<Column<'a>>, RecordError> {
         let Some(slot) = self.slots.get(index) else { return Ok(None) };
-        self.decode(index.checked_sub(1).map_or(0, |before| end_of(&self.slots[before])), slot)
-            .map(Some)
+        let start = index.checked_sub(1).map_or(0, |before| end_of(&self.slots[before]));
+        self.cell(start, slot).column().map(Some)
     }
 
     /// The columns in order, each with the error of [`get`](Self::get).
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Result<Column<'a>, RecordError>> + use<'a> {
+        self.cells().map(Cell::column)
+    }
+
+    /// The columns in order, not yet decoded.
+    #[inline]
+    pub(crate) fn cells(&self) -> impl ExactSizeIterator<Item = Cell<'a>> + use<'a> {
         let (record, mut start) = (*self, 0);
         self.slots
             .iter()
-            .map(move |slot| record.decode(std::mem::replace(&mut start, end_of(slot)), slot))
+            .map(move |slot| record.cell(std::mem::replace(&mut start, end_of(slot)), slot))
     }
 
     /// The encoded size, which is what byte limits count.
@@ -228,13 +234,35 @@ impl<'a> RecordRef<'a> {
         with(&[&[MAGIC, low, high], self.slots.as_flattened(), self.payload])
     }
 
-    #[inline]
-    fn decode(&self, start: usize, slot: &Slot) -> Result<Column<'a>, RecordError> {
-        let column = self
-            .payload
-            .get(start..end_of(slot))
-            .and_then(|bytes| decode(u32::from_le_bytes(*slot) & 15, bytes));
-        column.ok_or(RecordError::Malformed("a column does not hold a value of its type"))
+    #[inline(always)]
+    fn cell(&self, start: usize, slot: &Slot) -> Cell<'a> {
+        Cell { tag: u32::from_le_bytes(*slot) & 15, bytes: self.payload.get(start..end_of(slot)) }
+    }
+}
+
+/// One column as it is stored.
+#[derive(Clone, Copy)]
+pub(crate) struct Cell<'a> {
+    tag: u32,
+    /// `None` if its slot is malformed.
+    bytes: Option<&'a [u8]>,
+}
+
+impl<'a> Cell<'a> {
+    #[inline(always)]
+    pub fn column(self) -> Result<Column<'a>, RecordError> {
+        match self.bytes.and_then(|bytes| decode(self.tag, bytes)) {
+            Some(column) => Ok(column),
+            None => Err(RecordError::Malformed("a column does not hold a value of its type")),
+        }
+    }
+
+    /// The text of a string or a decimal, for a caller that only passes it on. It was checked when it
+    /// was added to its record, and is not checked again.
+    #[cfg(feature = "job")]
+    #[inline(always)]
+    pub fn text(self) -> Option<&'a [u8]> {
+        self.bytes.filter(|_| matches!(self.tag, STRING | DECIMAL))
     }
 }
 

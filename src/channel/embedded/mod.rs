@@ -162,8 +162,7 @@ impl Backend for Queue {
         };
         let value = committer.database.read(|reader| reader.checkpoint(&self.key, name))?;
         // The caller is about to act on it, so a power cut must not be able to take it back.
-        committer.sync()?;
-        Ok(value)
+        value.map(|value| committer.sync().map(|()| value)).transpose()
     }
 
     fn sync(&self) -> Result<()> {

@@ -62,8 +62,26 @@ impl Cast {
         Ok(record)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(
+        &self,
+        column: Column<'_>,
+        record: &mut Record,
+        scratch: &mut Scratch,
+    ) -> Result<(), RecordError> {
+        match column {
+            Column::String(text) if self.kind == ColumnType::String => record.push(text).map(drop),
+            Column::String(text) if self.holds_text() => self.parse(text, record, scratch),
+            Column::String(text) => match trimmed(text) {
+                "" => record.push(Column::Null).map(drop),
+                text => self.parse(text, record, scratch),
+            },
+            _ => self.convert(column, record, scratch),
+        }
+    }
+
+    /// For a value that is not text.
+    fn convert(
         &self,
         column: Column<'_>,
         record: &mut Record,
@@ -71,13 +89,6 @@ impl Cast {
     ) -> Result<(), RecordError> {
         let formats = &self.spelling.formats;
         match (column, self.kind) {
-            (Column::String(text), _) if self.holds_text() => {
-                return self.parse(text, record, scratch);
-            }
-            (Column::String(text), _) => match text.trim() {
-                "" => record.push(Column::Null),
-                text => return self.parse(text, record, scratch),
-            },
             (Column::Null, _)
             | (Column::Bytes(_), ColumnType::Bytes)
             | (Column::Double(_), ColumnType::Double)
@@ -94,7 +105,7 @@ impl Cast {
         .map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse(
         &self,
         text: &str,
@@ -118,5 +129,16 @@ impl Cast {
             _ => record.push_parsed(self.kind, text, formats),
         }
         .map(drop)
+    }
+}
+
+#[inline(always)]
+fn trimmed(text: &str) -> &str {
+    // Most have nothing to trim, which is quicker to see in bytes than in characters.
+    let is_solid = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_graphic);
+    if is_solid(text.as_bytes().first()) && is_solid(text.as_bytes().last()) {
+        text
+    } else {
+        text.trim()
     }
 }

@@ -18,6 +18,8 @@ use crate::record::RecordRef;
 /// Each commit in persistent mode costs a sync of the file, so its batches are large.
 const SYNCED_BATCH_BYTES: u64 = 4 << 20;
 const SYNCED_BATCH_LINGER: Duration = Duration::from_millis(100);
+/// Otherwise the file is synced this often, so that the disk works while rows are still being read.
+const UNSYNCED_BYTES: u64 = 16 << 20;
 /// Small enough to stay in the processor's cache.
 const WRITE_BYTES: usize = 128 << 10;
 /// Large enough that starting each member afresh costs little.
@@ -107,10 +109,14 @@ impl<F: LineFormat> Format for Lines<F> {
             true => (SYNCED_BATCH_BYTES, SYNCED_BATCH_LINGER),
             false => (1 << 20, Duration::ZERO),
         };
+        let (is_awaited, mut unsynced) = (input.is_persistent() || outlet.file.is_none(), 0);
         while let Some(batch) = input.next_batch(usize::MAX, bytes, linger)? {
             outlet.add(&batch, input, &mut encode)?;
-            let is_awaited = input.is_persistent() || outlet.file.is_none();
-            let position = if is_awaited { outlet.sync()? } else { Vec::new() };
+            unsynced += batch.bytes();
+            let mut position = Vec::new();
+            if is_awaited || unsynced >= UNSYNCED_BYTES {
+                (position, unsynced) = (outlet.sync()?, 0);
+            }
             input.commit(batch, &position)?;
         }
         outlet.sync()

@@ -55,7 +55,7 @@ impl Pick<'_> {
     }
 
     /// Adds the column to `record`, given the value of its field if it has one.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &self,
         value: Option<Column<'_>>,

@@ -62,7 +62,7 @@ impl<'a> Input<'a> {
         self.shared.is_persistent
     }
 
-    /// The position of the last commit by an earlier process. `None` is the start.
+    /// The position of the last commit, by this process or an earlier one. `None` is the start.
     pub fn position(&self) -> Option<&[u8]> {
         self.position.as_deref()
     }
@@ -175,7 +175,9 @@ impl<'a> Input<'a> {
             batch.checkpoint(LAST_ROW, self.last_committed.to_string());
             batch.checkpoint(POSITION, position);
         }
-        Ok(batch.commit()?)
+        batch.commit()?;
+        self.position = Some(position.to_owned());
+        Ok(())
     }
 
     /// Sleeps, unless the run stops first.

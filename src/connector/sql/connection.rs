@@ -192,6 +192,12 @@ pub(super) trait Connection: Send {
         usize::MAX
     }
 
+    /// Lets the server start on the first rows of the next [`load`](Self::load), which then gets only the
+    /// rest. Returns false if it cannot. A row that is refused is reported by `load`.
+    fn preload(&mut self, _rows: &[u8]) -> Sql<bool> {
+        Ok(false)
+    }
+
     /// Inserts encoded rows. After an error some may be in, until the transaction rolls back.
     fn load(&mut self, rows: &[u8]) -> Sql<()>;
 

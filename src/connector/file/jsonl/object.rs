@@ -49,7 +49,7 @@ pub(super) fn for_each_member(
     line: &[u8],
     member: impl FnMut(&str, Range<usize>) -> Result<(), String>,
 ) -> Result<&str, String> {
-    let text = str::from_utf8(line).map_err(|_| NOT_UTF8)?;
+    let text = simdutf8::basic::from_utf8(line).map_err(|_| NOT_UTF8)?;
     let mut parser = serde_json::Deserializer::from_str(text);
     let parsed = parser.deserialize_map(Members { text, member }).and_then(|()| parser.end());
     parsed.map(|()| text).map_err(|error| explain(text, &error))

@@ -6,7 +6,8 @@ use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 
 use crate::connector::file::Flaw;
-use crate::record::{Column, DatePattern, Formats, RecordRef};
+use crate::connector::marks::Marks;
+use crate::record::{Cell, Column, DatePattern, Formats, RecordRef};
 
 /// What happens to a value that could be mistaken for something else.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +32,7 @@ pub(crate) struct Encoder {
     has_base64: bool,
     formats: Formats,
     /// The bytes without which a value is certainly plain.
-    is_special: [bool; 256],
+    specials: Marks,
 }
 
 impl Encoder {
@@ -42,16 +43,14 @@ impl Encoder {
         null_text: &str,
         formats: &Formats,
     ) -> Self {
-        let mut is_special = [false; 256];
         let quote = match quoting {
             Quoting::Csv => Some(b'"'),
             Quoting::Hive(escape) => escape,
             Quoting::Refuse | Quoting::Never => None,
         };
-        for byte in delimiter.bytes().chain(line_ending.bytes()).chain([b'\r', b'\n']).chain(quote)
-        {
-            is_special[usize::from(byte)] = true;
-        }
+        let specials = Marks::new(
+            delimiter.bytes().chain(line_ending.bytes()).chain([b'\r', b'\n']).chain(quote),
+        );
         let [delimiter, line_ending, null_text] =
             [delimiter, line_ending, null_text].map(Vec::from);
         Self {
@@ -62,7 +61,7 @@ impl Encoder {
             date_pattern: None,
             has_base64: false,
             formats: formats.clone(),
-            is_special,
+            specials,
         }
     }
 
@@ -78,56 +77,70 @@ impl Encoder {
     /// Appends one line, or on failure a part of it.
     #[inline]
     pub fn encode(&self, record: RecordRef<'_>, out: &mut Vec<u8>) -> Result<(), Flaw> {
-        for (index, column) in record.iter().enumerate() {
+        for (index, cell) in record.cells().enumerate() {
             match self.delimiter.as_slice() {
                 _ if index == 0 => {}
                 [byte] => out.push(*byte),
                 bytes => out.extend_from_slice(bytes),
             }
-            column
-                .map_err(|error| error.to_string())
-                .and_then(|column| self.field(column, index == 0, out))
-                .map_err(|cause| (Some(index), cause))?;
+            self.field(cell, index == 0, out).map_err(|cause| (Some(index), cause))?;
         }
         out.extend_from_slice(&self.line_ending);
         Ok(())
     }
 
-    #[inline]
-    fn field(&self, column: Column<'_>, is_first: bool, out: &mut Vec<u8>) -> Result<(), String> {
-        if column.is_null() {
-            out.extend_from_slice(&self.null_text);
-            return Ok(());
-        }
+    #[inline(always)]
+    fn field(&self, cell: Cell<'_>, is_first: bool, out: &mut Vec<u8>) -> Result<(), String> {
         let start = out.len();
+        let text = match cell.text() {
+            Some(text) => {
+                out.extend_from_slice(text);
+                text
+            }
+            None => match cell.column().map_err(|error| error.to_string())? {
+                Column::Null => {
+                    out.extend_from_slice(&self.null_text);
+                    return Ok(());
+                }
+                column => self.value(column, out).map(|()| &out[start..])?,
+            },
+        };
+        let has_special = self.specials.are_in(text);
+        // A line of blanks is not a row, and a leading byte order mark is not text.
+        let would_vanish =
+            text.starts_with("\u{feff}".as_bytes()) || (is_first && text.trim_ascii().is_empty());
+        if has_special
+            || would_vanish
+            || (text.first() == self.null_text.first() && text == self.null_text)
+        {
+            return self.protect(start, has_special, out);
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn value(&self, column: Column<'_>, out: &mut Vec<u8>) -> Result<(), String> {
         match (column, &self.date_pattern) {
             (Column::Bytes(bytes), _) if self.has_base64 => {
-                write!(out, "{}", Base64Display::new(bytes, &BASE64_STANDARD))
-                    .map_err(|error| error.to_string())?;
-                Ok(())
+                return write!(out, "{}", Base64Display::new(bytes, &BASE64_STANDARD))
+                    .map_err(|error| error.to_string());
             }
             (_, Some(pattern)) => self.formats.write_as(column, pattern, out),
             (_, None) => column.write_text(&self.formats, out),
         }
-        .map_err(|error| error.to_string())?;
+        .map_err(|error| error.to_string())
+    }
 
+    /// Deals with a value, from `start` to the end of `out`, that could be mistaken for something else.
+    fn protect(&self, start: usize, has_special: bool, out: &mut Vec<u8>) -> Result<(), String> {
         let text = &out[start..];
-        let has_special =
-            text.iter().fold(false, |found, byte| found | self.is_special[usize::from(*byte)]);
-        let looks_null = text == self.null_text;
+        let null_text = || Column::String(&String::from_utf8_lossy(&self.null_text)).to_string();
         match self.quoting {
-            // A line of blanks is not a row, and a leading byte order mark is not text.
-            Quoting::Csv
-                if has_special
-                    || looks_null
-                    || text.starts_with("\u{feff}".as_bytes())
-                    || (is_first && text.trim_ascii().is_empty()) =>
-            {
-                quote_from(start, out);
-            }
-            Quoting::Refuse if looks_null => {
+            Quoting::Csv => quote_from(start, out),
+            Quoting::Refuse if text == self.null_text => {
                 return Err(format!(
-                    "the text {column} would read as NULL; choose another `nullFormat`, or `fileFormat` csv"
+                    "the text {} would read as NULL; choose another `nullFormat`, or `fileFormat` csv",
+                    null_text()
                 ));
             }
             Quoting::Refuse if has_special && self.would_split(text) => {
@@ -143,7 +156,8 @@ impl Encoder {
                 }
                 if out[start..] == self.null_text {
                     return Err(format!(
-                        "the text {column} would read as NULL; choose another `nullFormat`, or set `escapeChar`"
+                        "the text {} would read as NULL; choose another `nullFormat`, or set `escapeChar`",
+                        null_text()
                     ));
                 }
             }
@@ -158,7 +172,7 @@ impl Encoder {
             match out[at] {
                 b'\n' => out.extend([escape, b'n']),
                 b'\r' => out.extend([escape, b'r']),
-                byte if self.is_special[usize::from(byte)] => out.extend([escape, byte]),
+                byte if self.specials.contains(byte) => out.extend([escape, byte]),
                 byte => out.push(byte),
             }
         }
@@ -178,12 +192,14 @@ impl Encoder {
 /// Puts quotes around the end of `out`, and doubles those inside it.
 fn quote_from(start: usize, out: &mut Vec<u8>) {
     let end = out.len();
+    let mut from = start;
     out.push(b'"');
-    for at in start..end {
-        let byte = out[at];
-        out.push(byte);
-        out.extend((byte == b'"').then_some(byte));
+    while let Some(found) = memchr::memchr(b'"', &out[from..end]) {
+        out.extend_from_within(from..=from + found);
+        out.push(b'"');
+        from += found + 1;
     }
+    out.extend_from_within(from..end);
     out.push(b'"');
     out.drain(start..end);
 }

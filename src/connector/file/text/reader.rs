@@ -91,7 +91,7 @@ impl TextReader {
         if let Some(field) = row.malformed {
             return Err((Some(field), TEXT_AFTER_QUOTE.to_owned()));
         }
-        let text = str::from_utf8(row.bytes).map_err(|error| {
+        let text = simdutf8::compat::from_utf8(row.bytes).map_err(|error| {
             (
                 row.fields.iter().position(|field| field.span.end > error.valid_up_to()),
                 NOT_UTF8.to_owned(),
@@ -121,7 +121,7 @@ impl TextReader {
     }
 
     /// A field as text or NULL.
-    #[inline]
+    #[inline(always)]
     fn value<'a>(
         &self,
         row: &Row<'_>,

@@ -5,10 +5,11 @@
 
 use std::ops::Range;
 
-use memchr::{memchr_iter, memchr2, memchr3};
+use memchr::{memchr_iter, memchr2};
 
 use crate::connector::Result;
 use crate::connector::file::window::{Position, Window, line_ending};
+use crate::connector::marks::{Cursor, Marks};
 
 #[derive(Debug, Clone)]
 pub(super) struct Dialect {
@@ -42,6 +43,8 @@ pub(super) struct Row<'a> {
 pub(super) struct Rows<'a> {
     window: Window<'a>,
     dialect: Dialect,
+    /// What a field can end with.
+    ends: Marks,
     fields: Vec<Field>,
 }
 
@@ -54,7 +57,8 @@ struct Scanned {
 
 impl<'a> Rows<'a> {
     pub fn new(window: Window<'a>, dialect: &Dialect) -> Self {
-        Self { window, dialect: dialect.clone(), fields: Vec::new() }
+        let ends = Marks::new([dialect.delimiter[0], b'\n', b'\r']);
+        Self { window, dialect: dialect.clone(), ends, fields: Vec::new() }
     }
 
     pub fn position(&self) -> Position {
@@ -74,7 +78,7 @@ impl<'a> Rows<'a> {
             match data.first() {
                 None if is_all => return Ok(None),
                 Some(first) if self.dialect.comment == Some(*first) => _ = self.skip_line()?,
-                _ => match scan(data, is_all, &self.dialect, &mut self.fields) {
+                _ => match scan(data, is_all, &self.dialect, &self.ends, &mut self.fields) {
                     _ if self.fields.len() > crate::MAX_COLUMNS => {
                         return Err(self.window.too_large());
                     }
@@ -100,8 +104,14 @@ impl<'a> Rows<'a> {
 
 /// Finds the fields of the row at the start of `data`. `None` if the row does not end there.
 #[inline]
-fn scan(data: &[u8], is_all: bool, dialect: &Dialect, fields: &mut Vec<Field>) -> Option<Scanned> {
-    let delimiter = dialect.delimiter.as_slice();
+fn scan(
+    data: &[u8],
+    is_all: bool,
+    dialect: &Dialect,
+    ends: &Marks,
+    fields: &mut Vec<Field>,
+) -> Option<Scanned> {
+    let (delimiter, mut ends) = (dialect.delimiter.as_slice(), ends.within(data));
     let is_padding = |byte: &u8| *byte == b' ' && delimiter != b" ";
     let (mut at, mut inner_lines, mut malformed) = (0, 0, None);
     fields.clear();
@@ -115,14 +125,14 @@ fn scan(data: &[u8], is_all: bool, dialect: &Dialect, fields: &mut Vec<Field>) -
                 if memchr2(b'\n', b'\r', &data[opening..closing]).is_some() {
                     inner_lines += count_lines(&data[opening..closing]);
                 }
-                let end = end_of_field(data, closing + 1, delimiter);
+                let end = end_of_field(data, closing + 1, delimiter, &mut ends);
                 if !data[closing + 1..end].iter().all(is_padding) {
                     malformed = malformed.or(Some(fields.len()));
                 }
                 fields.push(Field { span: opening + 1..closing, is_quoted: true, has_escapes });
                 end
             } else if dialect.has_backslashes && dialect.quote.is_none() {
-                let end = end_of_escaped_field(data, at, delimiter);
+                let end = end_of_escaped_field(data, at, delimiter, &mut ends);
                 inner_lines += count_lines(&data[at..end]);
                 fields.push(Field {
                     span: at..end,
@@ -131,7 +141,7 @@ fn scan(data: &[u8], is_all: bool, dialect: &Dialect, fields: &mut Vec<Field>) -
                 });
                 end
             } else {
-                let end = end_of_field(data, at, delimiter);
+                let end = end_of_field(data, at, delimiter, &mut ends);
                 fields.push(Field { span: at..end, is_quoted: false, has_escapes: false });
                 end
             };
@@ -165,9 +175,14 @@ fn closing_quote(
     }
 }
 
-fn end_of_escaped_field(data: &[u8], mut at: usize, delimiter: &[u8]) -> usize {
+fn end_of_escaped_field(
+    data: &[u8],
+    mut at: usize,
+    delimiter: &[u8],
+    ends: &mut Cursor<'_>,
+) -> usize {
     loop {
-        let end = end_of_field(data, at, delimiter);
+        let end = end_of_field(data, at, delimiter, ends);
         let backslashes = data[at..end].iter().rev().take_while(|byte| **byte == b'\\').count();
         if backslashes % 2 == 0 || end == data.len() {
             return end;
@@ -177,16 +192,18 @@ fn end_of_escaped_field(data: &[u8], mut at: usize, delimiter: &[u8]) -> usize {
 }
 
 /// The next delimiter or line ending, or else the end of `data`.
-#[inline]
-fn end_of_field(data: &[u8], mut at: usize, delimiter: &[u8]) -> usize {
-    while let Some(found) = memchr3(delimiter[0], b'\n', b'\r', &data[at..]) {
-        at += found;
-        if delimiter.len() == 1 || data[at] != delimiter[0] || data[at..].starts_with(delimiter) {
+#[inline(always)]
+fn end_of_field(data: &[u8], mut at: usize, delimiter: &[u8], ends: &mut Cursor<'_>) -> usize {
+    loop {
+        at = ends.next_from(at);
+        if delimiter.len() == 1
+            || data.get(at) != delimiter.first()
+            || data[at..].starts_with(delimiter)
+        {
             return at;
         }
         at += 1;
     }
-    data.len()
 }
 
 fn count_lines(text: &[u8]) -> u64 {

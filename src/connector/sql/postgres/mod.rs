@@ -7,7 +7,7 @@ mod values;
 
 use std::io::Cursor;
 use std::path::Path;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use futures_util::{FutureExt, SinkExt, StreamExt};
@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio::runtime::Runtime;
 use tokio_postgres::config::SslMode;
-use tokio_postgres::{Client, Config, Error, SimpleQueryMessage};
+use tokio_postgres::{Client, Config, CopyInSink, Error, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::Dialect;
@@ -39,6 +39,8 @@ const INBOX: &str = "pg_temp.forebay_batch";
 const COPY_BYTES: usize = 128 << 10;
 
 pub(super) struct Postgres {
+    /// The `COPY` that is taking rows.
+    copying: Option<Copying>,
     // Before `driver`, whose drop waits for the client to be gone.
     client: Client,
     driver: Driver,
@@ -47,6 +49,8 @@ pub(super) struct Postgres {
     /// Moves rows on from the inbox.
     merge: Option<String>,
 }
+
+type Copying = Pin<Box<CopyInSink<Cursor<Vec<u8>>>>>;
 
 struct Driver {
     runtime: Runtime,
@@ -113,7 +117,14 @@ impl Postgres {
         let (client, socket) = connected.map_err(silent)?.map_err(classify)?;
         let driver =
             Driver { socket: Some(runtime.spawn(socket)), runtime, timeout: url.socket_timeout };
-        let mut this = Self { client, driver, kinds: Vec::new(), copy: String::new(), merge: None };
+        let mut this = Self {
+            copying: None,
+            client,
+            driver,
+            kinds: Vec::new(),
+            copy: String::new(),
+            merge: None,
+        };
 
         if let Some(schemas) = url.option("currentSchema") {
             this.execute(&format!(
@@ -131,6 +142,18 @@ impl Postgres {
         };
         this.execute(&format!("{SET_UP}; {set_zone}"))?;
         Ok(this)
+    }
+
+    /// Sends `rows` to the `COPY` that is under way, or else to a new one.
+    fn send(&mut self, rows: &[u8]) -> Sql<Copying> {
+        let start = || self.driver.wait(self.client.copy_in(&self.copy)).map(Box::pin);
+        let mut copying = self.copying.take().map_or_else(start, Ok)?;
+        for piece in rows.chunks(COPY_BYTES) {
+            self.driver.wait(copying.send(Cursor::new(piece.to_vec())))?;
+        }
+        // The socket's task runs only while this thread waits.
+        self.driver.runtime.block_on(tokio::task::yield_now());
+        Ok(copying)
     }
 }
 
@@ -243,12 +266,14 @@ impl Connection for Postgres {
         row.push(b'\n');
     }
 
+    fn preload(&mut self, rows: &[u8]) -> Sql<bool> {
+        self.copying = Some(self.send(rows)?);
+        Ok(true)
+    }
+
     fn load(&mut self, rows: &[u8]) -> Sql<()> {
-        let mut sink = pin!(self.driver.wait(self.client.copy_in(&self.copy))?);
-        for piece in rows.chunks(COPY_BYTES) {
-            self.driver.wait(sink.send(Cursor::new(piece.to_vec())))?;
-        }
-        self.driver.wait(sink.finish())?;
+        let mut copying = self.send(rows)?;
+        self.driver.wait(copying.as_mut().finish())?;
         self.merge
             .as_ref()
             .map_or(Ok(()), |merge| self.driver.wait(self.client.batch_execute(merge)))

@@ -1,10 +1,16 @@
 //! PostgreSQL's types, and values in the text format of `COPY`.
 
+use std::sync::LazyLock;
+
 use tokio_postgres::types::Type;
 
+use crate::connector::marks::Marks;
 use crate::connector::sql::connection::{ISO, Row, Sql, SqlError, write_double, write_hex};
 use crate::connector::sql::field::{Field, Kind};
 use crate::record::{Column, Decimal};
+
+static ESCAPED: LazyLock<Marks> = LazyLock::new(|| Marks::new(*b"\0\\\t\n\r"));
+static TAB: LazyLock<Marks> = LazyLock::new(|| Marks::new(*b"\t"));
 
 pub(super) fn field(column: &tokio_postgres::Column) -> Field {
     let modifier = u32::try_from(column.type_modifier()).ok();
@@ -41,31 +47,40 @@ pub(super) fn read_line(
     row: &mut Row,
 ) -> Sql<()> {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
-    let (has_escapes, mut start) = (memchr::memchr(b'\\', line).is_some(), 0);
+    let (has_escapes, whole) =
+        (memchr::memchr(b'\\', line).is_some(), simdutf8::basic::from_utf8(line));
+    let (mut tabs, mut start) = (TAB.within(line), 0);
+    let changed =
+        || Err(SqlError::Other("the table's columns changed while it was read".to_owned()));
     row.clear();
-    for (field, end) in fields.iter().zip(memchr::memchr_iter(b'\t', line).chain([line.len()])) {
-        let text = &line[std::mem::replace(&mut start, end + 1)..end];
-        match field.kind {
-            kind if !has_escapes => push(text, kind, row)?,
-            _ if text == b"\\N" => row.push(Column::Null)?,
-            Kind::Bytes => row.push(from_hex(text.get(3..).unwrap_or_default(), scratch))?,
-            kind => push(unescaped(text, scratch), kind, row)?,
+    for field in fields {
+        if start > line.len() {
+            return changed();
+        }
+        let span = start..tabs.next_from(start);
+        start = span.end + 1;
+        match (field.kind, &line[span.clone()], whole) {
+            (kind, _, Ok(whole)) if !has_escapes => push(&whole[span], kind, row)?,
+            (_, b"\\N", _) => row.push(Column::Null)?,
+            (Kind::Bytes, hex, _) => {
+                row.push(from_hex(hex.get(3..).unwrap_or_default(), scratch))?
+            }
+            (kind, bytes, Ok(whole)) if !bytes.contains(&b'\\') => push(&whole[span], kind, row)?,
+            (kind, bytes, _) => match str::from_utf8(unescaped(bytes, scratch)) {
+                Ok(text) => push(text, kind, row)?,
+                Err(_) => row.push_text(scratch)?,
+            },
         }
     }
-    if row.values.len() + row.extra.len() != fields.len()
-        || start <= line.len() && !fields.is_empty()
-    {
-        return Err(SqlError::Other("the table's columns changed while it was read".to_owned()));
-    }
-    Ok(())
+    if start <= line.len() && !fields.is_empty() { changed() } else { Ok(()) }
 }
 
 /// What no column type can hold, such as `infinity` or a year BC, stays text.
 #[inline]
-fn push(bytes: &[u8], kind: Kind, row: &mut Row) -> Sql<()> {
-    let Ok(text) = str::from_utf8(bytes) else { return row.push_text(bytes) };
+fn push(text: &str, kind: Kind, row: &mut Row) -> Sql<()> {
     let double = || text.parse().ok().map(Column::Double);
     let value = match kind {
+        Kind::Text(_) => return row.push(text),
         Kind::Bool => Some(Column::Bool(matches!(text, "t" | "1"))),
         Kind::Integer => text.parse().ok().map(Column::Long),
         Kind::Bits(_) if let Ok(bits) = u64::from_str_radix(text, 2) => {
@@ -120,11 +135,12 @@ pub(super) fn write(value: Column<'_>, kind: Kind, out: &mut Vec<u8>) -> Result<
             out.extend_from_slice(b"\\\\x");
             write_hex(bytes, out);
         }
+        (Column::String(text), _) if !ESCAPED.are_in(text.as_bytes()) => {
+            out.extend_from_slice(text.as_bytes())
+        }
         (Column::String(text), _) => {
             let mut rest = text.as_bytes();
-            while let Some(at) =
-                rest.iter().position(|byte| matches!(byte, 0 | b'\\' | b'\t' | b'\n' | b'\r'))
-            {
+            while let Some(at) = rest.iter().position(|byte| ESCAPED.contains(*byte)) {
                 out.extend_from_slice(&rest[..at]);
                 out.extend_from_slice(match rest[at] {
                     0 => return Err("PostgreSQL cannot hold the character U+0000 in text".to_owned()),

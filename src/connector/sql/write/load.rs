@@ -14,6 +14,8 @@ use crate::record::RecordRef;
 
 /// Each commit costs the target a sync, so a batch is worth waiting for.
 const LINGER: Duration = Duration::from_millis(100);
+/// How much is encoded before the server is offered it, so that both work at once.
+const PRELOAD_BYTES: usize = 32 << 10;
 
 pub(super) struct Load<'a> {
     pub writer: &'a SqlWriter,
@@ -29,6 +31,8 @@ struct Encoded {
     bytes: Vec<u8>,
     /// Each row's id and place in `bytes`.
     rows: Vec<(u64, Range<usize>)>,
+    /// How many of `rows` the connection has been given already.
+    preloaded: usize,
     scratch: Vec<u8>,
 }
 
@@ -61,10 +65,10 @@ impl Load<'_> {
                 ))));
             }
             if batch.last_id() > written {
-                self.encode(&batch, written, input, &mut encoded)?;
                 if can_roll_back {
-                    self.write(&batch, written, input, &encoded)?;
+                    self.write(&batch, written, input, &mut encoded)?;
                 } else {
+                    self.encode(&batch, written, input, &mut encoded, false)?;
                     self.write_singly(&batch, input, &encoded)?;
                 }
                 written = batch.last_id();
@@ -76,16 +80,18 @@ impl Load<'_> {
 
     /// Encodes the rows after `written`, and rejects those that their columns cannot hold.
     fn encode(
-        &self,
+        &mut self,
         batch: &RecordBatch,
         written: u64,
         input: &mut Input<'_>,
         encoded: &mut Encoded,
+        mut preloads: bool,
     ) -> Sql<()> {
-        let Encoded { bytes, rows, scratch } = encoded;
+        let Encoded { bytes, rows, preloaded, scratch } = encoded;
         let (fields, most_bytes) = (&self.insert.fields, self.connection.most_bytes());
         bytes.clear();
         rows.clear();
+        *preloaded = 0;
         for event in batch.iter() {
             let (id, record, start) = (event.id(), RecordRef::parse(event.body())?, bytes.len());
             if id <= written || input.is_rejected(id) {
@@ -125,7 +131,15 @@ impl Load<'_> {
                 )
             };
             match fault.or_else(|| (bytes.len() - start > most_bytes).then(too_large)) {
-                None => rows.push((id, start..bytes.len())),
+                None => {
+                    // Never this row, so that `load` has one to end with.
+                    let waiting = rows.get(*preloaded).map_or(start, |(_, first)| first.start);
+                    if preloads && start - waiting >= PRELOAD_BYTES {
+                        preloads = self.connection.preload(&bytes[waiting..start])?;
+                        *preloaded = if preloads { rows.len() } else { 0 };
+                    }
+                    rows.push((id, start..bytes.len()));
+                }
                 Some((column, cause)) => {
                     bytes.truncate(start);
                     input.reject(batch, id, column, cause)?;
@@ -141,34 +155,39 @@ impl Load<'_> {
         batch: &RecordBatch,
         written: u64,
         input: &mut Input<'_>,
-        encoded: &Encoded,
+        encoded: &mut Encoded,
     ) -> Sql<()> {
-        match self.transact(batch, written, input, encoded, false) {
+        self.begin(written, batch)?;
+        self.encode(batch, written, input, encoded, true)?;
+        match self.complete(batch, input, encoded, false) {
             Err(SqlError::Data(_)) => {
                 self.connection.execute("ROLLBACK")?;
-                self.transact(batch, written, input, encoded, true)
+                self.begin(written, batch)?;
+                self.complete(batch, input, encoded, true)
             }
             done => done,
         }
     }
 
-    fn transact(
+    fn begin(&mut self, written: u64, batch: &RecordBatch) -> Sql<()> {
+        self.connection.execute(self.writer.fitter.dialect.begin())?;
+        self.progress.as_ref().map_or(Ok(()), |(progress, task)| {
+            progress.advance(*task, written, batch.last_id(), self.connection)
+        })
+    }
+
+    /// Loads what the transaction still lacks, and commits it.
+    fn complete(
         &mut self,
         batch: &RecordBatch,
-        written: u64,
         input: &mut Input<'_>,
         encoded: &Encoded,
         isolates: bool,
     ) -> Sql<()> {
-        let dialect = self.writer.fitter.dialect;
-        self.connection.execute(dialect.begin())?;
-        if let Some((progress, task)) = &self.progress {
-            progress.advance(*task, written, batch.last_id(), self.connection)?;
-        }
-        if isolates && dialect == Dialect::Postgres {
+        if isolates && self.writer.fitter.dialect == Dialect::Postgres {
             self.connection.execute("SET CONSTRAINTS ALL IMMEDIATE")?;
         }
-        let mut rest = encoded.rows.as_slice();
+        let mut rest = &encoded.rows[if isolates { 0 } else { encoded.preloaded }..];
         while let Some((_, first)) = rest.first() {
             let fitting = rest
                 .partition_point(|(_, row)| row.end - first.start <= self.connection.most_bytes());
