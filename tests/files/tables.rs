@@ -162,3 +162,32 @@ fn doris_takes_columns_by_name() {
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     assert_eq!(cluster.lines(), ["007|Lyon", "8|NULL"]);
 }
+
+#[test]
+fn bytes_come_back_from_a_text_file_into_a_binary_column() {
+    let (sandbox, server) = (Sandbox::new(), Postgres::start());
+    server.sql(
+        "CREATE TABLE t (data bytea, note text);
+         INSERT INTO t VALUES ('\\x00ff10', 'AP8Q'), ('', ''), (NULL, NULL);
+         ALTER TABLE t ADD id serial; CREATE TABLE back (LIKE t)",
+    );
+    let table = |name| format!("{}?table={name}", server.url());
+    let rows = |name| server.sql(&format!("SELECT x::text FROM {name} x ORDER BY id"));
+    for file in ["t.csv", "t.jsonl"] {
+        sandbox.run(&format!("copy {} {file}", table("t"))).ok();
+        server.sql("TRUNCATE back");
+        sandbox.run(&format!("copy {file} {}", table("back"))).ok();
+        assert_eq!(rows("back"), rows("t"), "{file}");
+    }
+    sandbox.pipe(&format!("copy - {}", table("back")), "data\nno!\n").exits(1, &["not base64"]);
+
+    // Text from a table is not an encoding of anything.
+    let database = rusqlite::Connection::open(sandbox.path("shop.db")).unwrap();
+    database.execute_batch("CREATE TABLE t (note BLOB)").unwrap();
+    sandbox.run(&format!("copy {} sqlite:shop.db?table=t --columns note", table("t"))).ok();
+    sandbox.pipe("copy - sqlite:shop.db?table=t", "note\nAP8Q\n").ok();
+    assert_eq!(
+        sqlite3(&sandbox.path("shop.db"), "SELECT quote(note) FROM t"),
+        "X'41503851'\nX''\nNULL\nX'00FF10'"
+    );
+}

@@ -148,7 +148,8 @@ impl Database {
         Ok(connector(format!("{}reader", self.system.name()), parameter))
     }
 
-    pub fn writer(&self) -> Value {
+    /// `from_text` says that the source spells bytes as base64.
+    pub fn writer(&self, from_text: bool) -> Value {
         let mut parameter = self.login();
         parameter["columnsByName"] = true.into();
         if let Some((host, database)) =
@@ -167,6 +168,7 @@ impl Database {
             parameter["connection"] =
                 json!([{"jdbcUrl": self.jdbc_url(), "table": [self.quoted_table()]}]);
             parameter["createTable"] = true.into();
+            parameter["byteEncoding"] = from_text.then_some("base64").into();
         }
         connector(format!("{}writer", self.system.name()), parameter)
     }

@@ -183,7 +183,7 @@ impl Args {
         };
         let writer = match target {
             End::File(file) => file.writer(self)?,
-            End::Table(database) => database.writer(),
+            End::Table(database) => database.writer(source.is(|format| !format.is_columnar())),
         };
         let mut job = json!({"job": {"content": [{"reader": reader, "writer": writer}]}});
         if let Some(rows) = self.max_rejects {

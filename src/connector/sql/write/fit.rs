@@ -1,6 +1,8 @@
 //! Converting a value to its target column's type. Whatever a server would round or cut without an
 //! error is refused here; what it refuses by itself is left to it.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+
 use crate::connector::sql::Dialect;
 use crate::connector::sql::field::Kind;
 use crate::record::{Column, Decimal, Formats, RecordError};
@@ -12,6 +14,8 @@ pub(super) struct Fitter {
     pub dialect: Dialect,
     pub formats: Formats,
     pub empty_as_null: bool,
+    /// Whether text for a binary column is base64.
+    pub has_base64: bool,
 }
 
 /// Why a column cannot hold a value.
@@ -50,6 +54,13 @@ impl Fitter {
             }
             (_, Kind::Date) if self.dialect == Dialect::Sqlite => {
                 self.temporal(value, kind).or_else(|_| self.temporal(value, Kind::Timestamp(9)))
+            }
+            (Column::String(text), Kind::Bytes) if self.has_base64 => {
+                scratch.clear();
+                match BASE64_STANDARD.decode_vec(text, scratch) {
+                    Ok(()) => Ok(Column::Bytes(scratch)),
+                    Err(_) => misfit(value, "it is not base64"),
+                }
             }
             (_, Kind::Bytes) => Ok(value.as_bytes()?.into()),
             (_, Kind::Date | Kind::Time(_) | Kind::Timestamp(_) | Kind::Instant(_)) => {

@@ -90,6 +90,8 @@ impl SqlWriter {
             [("exactlyOnce", Delivery::ExactlyOnce), ("atLeastOnce", Delivery::AtLeastOnce)];
         let delivery = params.get("delivery").choice(&deliveries)?.unwrap_or(Delivery::ExactlyOnce);
         let empty_as_null = params.get("emptyAsNull").flag()?.unwrap_or(true);
+        let encodings = [("base64", true), ("text", false)];
+        let has_base64 = params.get("byteEncoding").choice(&encodings)?.unwrap_or(false);
         Ok(Self {
             databases,
             tables,
@@ -100,7 +102,7 @@ impl SqlWriter {
             post_sql: statements(&params.get("postSql"))?,
             batch_rows: params.get("batchSize").limit()?.unwrap_or(BATCH_ROWS) as usize,
             batch_bytes: params.get("batchByteSize").limit()?.unwrap_or(BATCH_BYTES),
-            fitter: Fitter { dialect, formats: context.formats.clone(), empty_as_null },
+            fitter: Fitter { dialect, formats: context.formats.clone(), empty_as_null, has_base64 },
             delivery,
             records_progress: context.is_persistent && delivery == Delivery::ExactlyOnce,
         })
