@@ -43,6 +43,30 @@ pub(super) fn of_job(document: &Value) -> Digests {
     let mut found = Vec::new();
     leaves("job.content".to_owned(), "content", &document["job"]["content"], &mut found);
     leaves("common".to_owned(), "common", &document["common"], &mut found);
+    digests(found)
+}
+
+/// Keys that choose a reader's rows, and a writer's table. A file's name is not among them, since
+/// scheduled runs give each increment its own.
+const SELECTING: [&str; 3] = ["jdbcUrl", "session", "where"];
+const PLACING: [&str; 3] = ["database", "selectedDatabase", "table"];
+
+/// What a watermark of one entry of `job.content` vouches for: which rows have gone, and where.
+pub(super) fn of_increments(entry: &Value) -> Digests {
+    let of = |part: &'static str| {
+        let mut found = Vec::new();
+        leaves(part.to_owned(), part, &entry[part], &mut found);
+        found.into_iter()
+    };
+    // Job templates leave unused keys blank.
+    let reader = of("reader").filter(|(_, key, value)| SELECTING.contains(key) && *value != "");
+    let writer = of("writer").filter(|(path, key, _)| {
+        path == "writer.name" || SELECTING.contains(key) || PLACING.contains(key)
+    });
+    digests(reader.chain(of("transformer")).chain(writer).collect())
+}
+
+fn digests(leaves: Vec<(String, &str, &Value)>) -> Digests {
     let counts = |(_, key, value): &(String, &str, &Value)| {
         !is_secret(key) && !is_tuning(key) && !value.is_null()
     };
@@ -54,7 +78,7 @@ pub(super) fn of_job(document: &Value) -> Digests {
                 .map_or_else(|| digest(&value.to_string()), |text| digest(&without_password(text))),
         )
     };
-    found.into_iter().filter(counts).map(digest).collect()
+    leaves.into_iter().filter(counts).map(digest).collect()
 }
 
 pub(super) fn of_sources(pipeline: &Pipeline) -> Result<Digests> {

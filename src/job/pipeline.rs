@@ -1,5 +1,6 @@
 //! A job's readers, transformers and writers, built for one run.
 
+use super::identity::{self, Digests};
 use super::settings::Settings;
 use super::{Job, Mode, RunOptions, zone};
 use crate::connector::{Chain, Context, Params, Reader, Registry, Result, Visits, Writer};
@@ -16,6 +17,8 @@ pub(super) struct Content {
     pub reader: Box<dyn Reader>,
     pub transformers: Chain,
     pub writer: Box<dyn Writer>,
+    /// What the reader's watermarks hold for.
+    pub scope: Digests,
 }
 
 impl Pipeline {
@@ -64,6 +67,7 @@ pub(super) fn contents(
             reader: registry.reader(&entry.get("reader"), context)?,
             transformers: Chain::new(&entry.get("transformer"), registry, context)?,
             writer: registry.writer(&entry.get("writer"), context)?,
+            scope: identity::of_increments(entry.value()),
         })
     };
     let contents: Vec<Content> = entries.items().iter().map(content).collect::<Result<_>>()?;

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::identity::{self, Identity, differences};
-use super::pipeline::Pipeline;
+use super::identity::{self, Digests, Identity, differences};
+use super::pipeline::{Content, Pipeline};
 use super::{Job, RunOptions, Start};
 use crate::channel::Store;
 use crate::connector::{JobError, Result, Resume, Slice, Watermarks};
@@ -42,6 +42,27 @@ impl Increments {
     }
 }
 
+/// Moves the watermarks of `content` to where a new run is to end. Beside each goes its scope,
+/// since in any other the rows below it may never have been copied.
+fn advance(watermarks: &mut Watermarks, content: &Content, is_kept: bool) -> Result<()> {
+    for (name, next) in content.reader.watermarks(watermarks)? {
+        let scope = serde_json::to_value(&content.scope)?;
+        let then = watermarks.insert(format!("scope of {name}"), scope).filter(|_| !is_kept);
+        let then = then.map(Digests::deserialize).transpose()?;
+        let changes = then.map(|then| differences(&then, &content.scope)).unwrap_or_default();
+        if !changes.is_empty() {
+            return Err(JobError::NeedsDecision(format!(
+                "the store's watermark may be for other rows or another target: {}. To read from the \
+                 beginning, use another --store; to go on from the watermark and leave out the rows \
+                 below it, set job.setting.keepWatermark to true",
+                changes.join("; ")
+            )));
+        }
+        watermarks.insert(name, next);
+    }
+    Ok(())
+}
+
 pub(super) fn new_run(
     pipeline: &mut Pipeline,
     run_id: Option<String>,
@@ -52,19 +73,12 @@ pub(super) fn new_run(
     from.resize(from.len().max(pipeline.contents.len()), Watermarks::new());
     let mut to = from.clone();
     for (content, watermarks) in pipeline.contents.iter().zip(&mut to) {
-        watermarks.extend(content.reader.watermarks(watermarks)?);
+        advance(watermarks, content, pipeline.settings.keeps_watermark)?;
     }
     let increments = Increments { from, to };
     increments.apply_to(pipeline)?;
 
-    // Seeded by the operating system, so that no two runs anywhere are likely to share it.
-    let token = format!(
-        "{:016x}",
-        std::hash::BuildHasher::hash_one(
-            &std::hash::RandomState::new(),
-            std::time::SystemTime::now()
-        )
-    );
+    let token = format!("{:016x}", crate::sync::random());
     let mut tasks = Vec::new();
     for (index, content) in pipeline.contents.iter().enumerate() {
         let mut slices = content.reader.split(pipeline.settings.parallel)?;

@@ -20,6 +20,7 @@ pub(super) struct Settings {
     pub buffer_records: Option<u64>,
     pub error_limit: ErrorLimit,
     pub is_dry_run: bool,
+    pub keeps_watermark: bool,
     pub report_interval: Duration,
     pub formats: Formats,
     /// `common.column.timeZone`.
@@ -65,6 +66,7 @@ impl Settings {
             buffer_records: exchanger.get("bufferSize").limit()?,
             error_limit: error_limit(&setting.get("errorLimit"))?,
             is_dry_run: setting.get("dryRun").flag()?.unwrap_or(false),
+            keeps_watermark: setting.get("keepWatermark").flag()?.unwrap_or(false),
             report_interval: Duration::from_millis(
                 container.get("job").get("reportInterval").limit()?.unwrap_or(10_000),
             ),

@@ -82,3 +82,48 @@ fn a_start_location_is_a_date_or_a_time_since_1970() {
         );
     }
 }
+
+#[test]
+fn a_watermark_is_not_taken_for_other_rows_or_another_target() {
+    let (source, target, sandbox) = (Sqlite::start(), Sqlite::start(), Sandbox::new());
+    source.sql("CREATE TABLE t (id integer PRIMARY KEY, r text); INSERT INTO t VALUES (1, 'us'), (2, 'eu')");
+    target.sql("CREATE TABLE a (id integer, r text); CREATE TABLE b (id integer, r text)");
+    let reader = source.reader("t", json!({"increColumn": "id", "where": "r = '${r}'"}));
+    let writer = target.writer("${to}", json!({}));
+    sandbox.write_job(&job(reader, writer, json!({"keepWatermark": "${keep}"})));
+    let run = |store: &str, r: &str, to: &str, keep: bool| {
+        sandbox
+            .run(&format!("run job.json --store {store} -p -Dr={r} -p -Dto={to} -p -Dkeep={keep}"))
+    };
+    run("q.db", "eu", "a", false).ok();
+    run("q.db", "us", "a", false)
+        .exits(3, &["reader.parameter.where has changed", "another --store", "keepWatermark"]);
+    run("q.db", "eu", "b", false).exits(3, &["writer.parameter.connection.table has changed"]);
+    run("us.db", "us", "a", false).ok();
+    assert_eq!(target.sql("SELECT id FROM a"), "2\n1");
+
+    source.sql("INSERT INTO t VALUES (3, 'eu')");
+    run("q.db", "eu", "b", true).ok();
+    run("q.db", "eu", "b", false).ok();
+    assert_eq!(target.sql("SELECT id FROM b"), "3");
+}
+
+#[test]
+fn a_watermark_outlasts_a_new_file_name_and_password_but_not_a_new_server() {
+    let (postgres, sandbox) = (crate::postgres_server::Postgres::start(), Sandbox::new());
+    postgres.sql("CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (1)");
+    let run = |reader, file: &str| {
+        let writer = json!({"name": "txtfilewriter", "parameter": {"file": file}});
+        sandbox.write_job(&job(reader, writer, json!({})));
+        sandbox.run(RUN_STORED)
+    };
+    let reader = postgres.reader("t", json!({"increColumn": "id"}));
+    run(reader.clone(), "monday").ok();
+    let other = crate::postgres_server::Postgres::start();
+    other.sql("CREATE TABLE t (id integer PRIMARY KEY); INSERT INTO t VALUES (0)");
+    run(crate::servers::at(other.jdbc_url(), reader), "other").exits(3, &["jdbcUrl has changed"]);
+
+    postgres.sql("INSERT INTO t VALUES (2); ALTER USER CURRENT_USER PASSWORD 'new'");
+    run(postgres.reader("t", json!({"increColumn": "id", "password": "new"})), "tuesday").ok();
+    assert_eq!([sandbox.read("monday"), sandbox.read("tuesday")], ["1\n", "2\n"]);
+}

@@ -150,8 +150,8 @@ impl SqlReader {
         }
     }
 
-    /// Another table, column or start is another watermark. The server is left out, since its
-    /// address can change while its rows stay.
+    /// Another table, column or start is another watermark. The server and `where` are left out:
+    /// they can change while the rows stay, so the job asks its user.
     fn watermark_name(&self, source: &Source, increment: &Increment) -> String {
         let start = increment.start_location.as_deref().unwrap_or("the start");
         let database = &self.databases[source.database].0.first_url().database;
