@@ -1,6 +1,6 @@
 //! Reading a job file's values the way DataX users write them.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::str::FromStr;
@@ -10,9 +10,14 @@ use serde_json::Value;
 use super::{JobError, Result};
 use crate::record::DatePattern;
 
-/// The keys that were asked for in each object, by the object's path.
+/// What has been asked of a job file.
 #[derive(Debug, Default)]
-pub(crate) struct Visits(RefCell<BTreeMap<String, BTreeSet<String>>>);
+pub(crate) struct Visits {
+    /// The keys that were asked for in each object, by the object's path.
+    keys: RefCell<BTreeMap<String, BTreeSet<String>>>,
+    /// The first place that was taken for an object and holds something else.
+    misshapen: OnceCell<String>,
+}
 
 /// A place in a job file, which may hold nothing.
 ///
@@ -31,10 +36,30 @@ impl<'a> Params<'a> {
         Self { value, path: String::new(), visits }
     }
 
-    /// The value under `key`.
+    /// The value under `key`. If this place holds something other than an object, the job is refused.
     pub fn get(&self, key: &str) -> Self {
-        self.visits.0.borrow_mut().entry(self.path.clone()).or_default().insert(key.to_owned());
-        Self { value: &self.value[key], path: join(&self.path, key), visits: self.visits }
+        self.expect_object();
+        self.visits.keys.borrow_mut().entry(self.path.clone()).or_default().insert(key.to_owned());
+        Self { value: &self.value[key], path: join(&self.path, key), ..self.clone() }
+    }
+
+    /// The keys of an object whose keys the user chooses. Anything else is refused, as by
+    /// [`get`](Self::get).
+    pub fn keys(&self) -> Vec<&'a str> {
+        self.expect_object();
+        self.value.as_object().into_iter().flat_map(|it| it.keys().map(String::as_str)).collect()
+    }
+
+    fn expect_object(&self) {
+        let is_fit = match self.value {
+            Value::Null | Value::Object(_) => true,
+            // Job templates leave unused keys empty.
+            Value::String(text) => text.trim().is_empty(),
+            other => other.as_array().is_some_and(Vec::is_empty),
+        };
+        if !is_fit {
+            self.visits.misshapen.get_or_init(|| self.path.clone());
+        }
     }
 
     /// Accepts keys that have no effect here, so that they draw no warning.
@@ -60,7 +85,7 @@ impl<'a> Params<'a> {
                 let item = |(index, value)| Self {
                     value,
                     path: format!("{}[{index}]", self.path),
-                    visits: self.visits,
+                    ..self.clone()
                 };
                 items.iter().enumerate().map(item).collect()
             }
@@ -175,9 +200,21 @@ impl<'a> Params<'a> {
 }
 
 impl Visits {
+    /// Refuses a single value or a list that stands where an object belongs.
+    pub fn check_shapes(&self) -> Result<()> {
+        let Some(path) = self.misshapen.get() else { return Ok(()) };
+        let keys = self.keys.borrow();
+        let known: Vec<&str> = keys.get(path).into_iter().flatten().map(String::as_str).collect();
+        let hint = match known.is_empty() {
+            true => String::new(),
+            false => format!(", with keys such as {}", known.join(", ")),
+        };
+        Err(JobError::Invalid(format!("{path}: must be an object{hint}")))
+    }
+
     /// A warning for each key that nobody asked for, in the objects that somebody looked into.
     pub fn unknown_keys(&self, root: &Value) -> Vec<String> {
-        let (visits, mut warnings) = (self.0.borrow(), Vec::new());
+        let (visits, mut warnings) = (self.keys.borrow(), Vec::new());
         let mut places = vec![(String::new(), root)];
         while let Some((path, value)) = places.pop() {
             if let Value::Array(items) = value {

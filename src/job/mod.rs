@@ -100,10 +100,14 @@ impl Job {
         let document = syntax::parse(&variables.substitute(text)?)?;
         let visits = Visits::default();
         let root = Params::root(&document, &visits);
-        let settings = Settings::read(&root)?;
-        let context =
-            Context { formats: settings.formats.clone(), is_persistent: false, on_doubt: None };
-        pipeline::contents(&root, registry, &context)?;
+        let settings = Settings::read(&root).and_then(|settings| {
+            let context =
+                Context { formats: settings.formats.clone(), is_persistent: false, on_doubt: None };
+            pipeline::contents(&root, registry, &context).map(|_| settings)
+        });
+        // First, since the keys that seem to be missing there are only its symptom.
+        visits.check_shapes()?;
+        let settings = settings?;
         zone::named(&settings, &document)?;
         let mut warnings = visits.unknown_keys(&document);
         warnings.extend(variables::unset_bare_names(&document));

@@ -83,9 +83,6 @@ fn rates(speed: &Params<'_>) -> Result<Rates> {
 
 /// As in DataX, `record` wins when both are given.
 fn error_limit(limit: &Params<'_>) -> Result<ErrorLimit> {
-    if limit.is_set() && !limit.value().is_object() {
-        return Err(limit.error("must be an object, such as {\"record\": 10}"));
-    }
     let percentage = limit.get("percentage");
     match (limit.get("record").number()?, percentage.number::<f64>()?) {
         (_, Some(fraction)) if !(0.0..=1.0).contains(&fraction) => {

@@ -184,3 +184,42 @@ fn streamwriter_joins_its_tasks_in_one_file() {
         (vec!["all.txt".to_owned()], "1\tx\n2\tx\n3\tx\n".to_owned())
     );
 }
+
+#[test]
+fn anything_else_in_an_objects_place_is_an_error() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "a\n");
+    let run = |reader, setting| {
+        sandbox.write_job(&csv_job(reader, json!({}), setting));
+        sandbox.run("run job.json")
+    };
+    for speed in [json!(4), json!([{"channel": 4}]), json!(true)] {
+        run(json!({}), json!({"speed": speed}))
+            .exits(2, &["job.setting.speed: must be an object, with keys such as byte, channel"]);
+    }
+    run(json!({}), json!({"errorLimit": 10})).exits(2, &["errorLimit: must be an object"]);
+    run(json!({"csvReaderConfig": "{\"trimWhitespace\": true}"}), json!({}))
+        .exits(2, &["parameter.csvReaderConfig: must be an object"]);
+    run(json!({"csvReaderConfig": ""}), json!({"speed": []})).ok();
+    self::run(&printing("\"a\""), "").exits(2, &["column[0]: must be an object"]);
+}
+
+#[test]
+fn a_quoted_boolean_is_not_a_header() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "a\n1\n");
+    for (header, output) in [
+        (json!("true"), "a\n1\n"),
+        (json!("False"), "1\n"),
+        (json!("b"), "b\n1\n"),
+        (json!(["true"]), "true\n1\n"),
+    ] {
+        sandbox.write_job(&csv_job(
+            json!({"skipHeader": true}),
+            json!({"header": header}),
+            json!({}),
+        ));
+        sandbox.run("run job.json").ok();
+        assert_eq!(sandbox.output(), output);
+    }
+}

@@ -63,13 +63,9 @@ pub(super) fn settings(
     settings.on_doubt = context.on_doubt.or(in_file);
 
     let properties = params.get("loadProps");
-    if properties.is_set() && !properties.value().is_object() {
-        return Err(properties.error("must be an object, such as {\"format\": \"json\"}"));
-    }
-    for key in properties.value().as_object().into_iter().flat_map(|object| object.keys()) {
-        settings
-            .properties
-            .extend(properties.get(key).text()?.map(|value| (key.clone(), value.to_owned())));
+    for key in properties.keys() {
+        let value = properties.get(key).text()?;
+        settings.properties.extend(value.map(|value| (key.to_owned(), value.to_owned())));
     }
     Ok(settings)
 }

@@ -17,11 +17,9 @@ pub(super) struct Field {
 
 impl Field {
     pub fn new(item: &Params<'_>) -> Result<Self> {
-        if !item.value().is_object() {
-            return Err(item.error("must be an object with `name` and `type`"));
-        }
+        let name = item.get("name");
         let kind = FieldType::of(item)?.ok_or_else(|| item.get("type").error("is required"))?;
-        Ok(Self { name: item.get("name").required_text()?.to_owned(), kind })
+        Ok(Self { name: name.required_text()?.to_owned(), kind })
     }
 }
 

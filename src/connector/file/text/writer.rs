@@ -21,7 +21,7 @@ pub(in crate::connector::file) fn writer(
     context: &Context,
 ) -> Result<FileWriter> {
     let place = params.get("header");
-    let header = match place.value().as_bool() {
+    let header = match place.flag().unwrap_or(None) {
         Some(true) => None,
         Some(false) => Some(Vec::new()),
         None => Some(place.texts()?.into_iter().map(str::to_owned).collect()),
