@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::{JobError, Result};
+use super::{JobError, OwnFiles, Result};
 use crate::record::DatePattern;
 
 /// What has been asked of a job file.
@@ -29,11 +29,13 @@ pub struct Params<'a> {
     value: &'a Value,
     path: String,
     visits: &'a Visits,
+    /// Those of the entry of `job.content` that this place is in.
+    pub(crate) own_files: OwnFiles,
 }
 
 impl<'a> Params<'a> {
     pub(crate) fn root(value: &'a Value, visits: &'a Visits) -> Self {
-        Self { value, path: String::new(), visits }
+        Self { value, path: String::new(), visits, own_files: OwnFiles::default() }
     }
 
     /// The value under `key`. If this place holds something other than an object, the job is refused.

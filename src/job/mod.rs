@@ -26,7 +26,7 @@ mod variables;
 mod zone;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use monitor::{Monitor, Summary};
@@ -91,6 +91,12 @@ impl Default for RunOptions {
     }
 }
 
+impl RunOptions {
+    fn store(&self) -> Option<&Path> {
+        if let Mode::Persistent(path) = &self.mode { Some(path) } else { None }
+    }
+}
+
 impl Job {
     /// Reads the text of a job file. No source or target is touched.
     ///
@@ -103,7 +109,7 @@ impl Job {
         let settings = Settings::read(&root).and_then(|settings| {
             let context =
                 Context { formats: settings.formats.clone(), is_persistent: false, on_doubt: None };
-            pipeline::contents(&root, registry, &context).map(|_| settings)
+            pipeline::contents(&root, registry, &context, &[]).map(|_| settings)
         });
         // First, since the keys that seem to be missing there are only its symptom.
         visits.check_shapes()?;

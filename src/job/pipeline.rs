@@ -1,9 +1,13 @@
 //! A job's readers, transformers and writers, built for one run.
 
+use std::path::Path;
+
 use super::identity::{self, Digests};
 use super::settings::Settings;
-use super::{Job, Mode, RunOptions, zone};
-use crate::connector::{Chain, Context, Params, Reader, Registry, Result, Visits, Writer};
+use super::{Job, RunOptions, zone};
+use crate::connector::{
+    Chain, Context, OwnFiles, Params, Reader, Registry, Result, Visits, Writer,
+};
 use crate::record::Formats;
 
 pub(super) struct Pipeline {
@@ -28,11 +32,14 @@ impl Pipeline {
                 zone: Formats::zone_named(zone_name)?,
                 ..job.settings.formats.clone()
             },
-            is_persistent: matches!(options.mode, Mode::Persistent(_)),
+            is_persistent: options.store().is_some(),
             on_doubt: options.on_doubt,
         };
         let visits = Visits::default();
-        let contents = contents(&Params::root(&job.document, &visits), &job.registry, &context)?;
+        let root = Params::root(&job.document, &visits);
+        let run_files: Vec<&Path> =
+            options.store().into_iter().chain(options.rejects.as_deref()).collect();
+        let contents = contents(&root, &job.registry, &context, &run_files)?;
         Ok(Self { settings: job.settings.clone(), contents, zone_name: zone_name.to_owned() })
     }
 
@@ -60,9 +67,12 @@ pub(super) fn contents(
     root: &Params<'_>,
     registry: &Registry,
     context: &Context,
+    run_files: &[&Path],
 ) -> Result<Vec<Content>> {
     let entries = root.get("job").required()?.get("content");
-    let content = |entry: &Params<'_>| {
+    let content = |mut entry: Params<'_>| {
+        entry.own_files = OwnFiles::default();
+        run_files.iter().for_each(|file| entry.own_files.add(file));
         Ok(Content {
             reader: registry.reader(&entry.get("reader"), context)?,
             transformers: Chain::new(&entry.get("transformer"), registry, context)?,
@@ -70,6 +80,6 @@ pub(super) fn contents(
             scope: identity::of_increments(entry.value()),
         })
     };
-    let contents: Vec<Content> = entries.items().iter().map(content).collect::<Result<_>>()?;
+    let contents: Vec<Content> = entries.items().into_iter().map(content).collect::<Result<_>>()?;
     if contents.is_empty() { Err(entries.error("is required")) } else { Ok(contents) }
 }

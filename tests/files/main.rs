@@ -14,6 +14,7 @@ mod crashes;
 #[cfg(feature = "doris")]
 #[path = "../common/doris.rs"]
 mod doris;
+mod finding;
 mod hive;
 mod json_lines;
 #[cfg(feature = "sql")]

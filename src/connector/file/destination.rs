@@ -24,7 +24,7 @@ const MODES: [(&str, WriteMode); 3] = [
 ];
 
 /// Where a writer's files go.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Destination {
     folder: PathBuf,
     name: String,
@@ -55,12 +55,11 @@ impl Destination {
         };
         let mode = params.get("writeMode").choice(&MODES[..2])?.unwrap_or(WriteMode::NonConflict);
         match (file.parent(), file.file_name().and_then(|name| name.to_str())) {
-            (Some(folder), Some(name)) => Ok(Some(Self {
-                folder: folder.to_owned(),
-                name: name.to_owned(),
-                mode,
-                suffix: None,
-            })),
+            (Some(folder), Some(name)) => {
+                let one_file =
+                    Self { folder: folder.to_owned(), name: name.to_owned(), mode, suffix: None };
+                Ok(Some(one_file.claimed(params)))
+            }
             _ => Err(place.error("must name a file")),
         }
     }
@@ -75,11 +74,25 @@ impl Destination {
             text if text.is_empty() || text.starts_with('.') => text.to_owned(),
             text => format!(".{text}"),
         };
-        Ok(Self { mode, suffix: Some(dotted), ..Self::replacing(params)? })
+        Ok(Self { mode, suffix: Some(dotted), ..Self::named(params)? }.claimed(params))
     }
 
     /// Reads `path` and `fileName` as one file, which is replaced.
     pub fn replacing(params: &Params<'_>) -> Result<Self> {
+        Ok(Self::named(params)?.claimed(params))
+    }
+
+    /// Keeps the output of earlier runs out of the reader's folders and wildcards.
+    fn claimed(self, params: &Params<'_>) -> Self {
+        let own = self.clone();
+        params.own_files.add_in(&self.folder, move |name| match own.is_one_file() {
+            true => name == own.name,
+            false => own.id_of(name.as_ref()).is_some(),
+        });
+        self
+    }
+
+    fn named(params: &Params<'_>) -> Result<Self> {
         let (folder, name) = (params.get("path"), params.get("fileName"));
         if name.required_text()?.contains('/') {
             return Err(name.error("must not contain `/`; put folders in `path`"));

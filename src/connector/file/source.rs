@@ -9,7 +9,7 @@ use zip::ZipArchive;
 
 use super::charset::Charset;
 use super::compression::{Compression, codec};
-use super::find::Paths;
+use super::find::{Paths, is_clutter};
 use super::window::{Position, Window};
 use crate::connector::{JobError, Params, Result, Resume, Slice};
 use crate::sync::lock;
@@ -164,10 +164,11 @@ fn open_zip(path: &str) -> io::Result<ZipArchive<BufReader<File>>> {
     Ok(ZipArchive::new(BufReader::new(File::open(path)?))?)
 }
 
-/// The files in a zip file, without the ones that macOS adds.
+/// The files in a zip file, without its clutter.
 fn members(path: &str) -> io::Result<Vec<(usize, String)>> {
     let is_data = |name: &str| {
-        !(name.ends_with('/') || name.starts_with("__MACOSX/") || name.ends_with(".DS_Store"))
+        !name.ends_with('/')
+            && !name.split('/').any(|part| !matches!(part, "." | "..") && is_clutter(part))
     };
     let archive = open_zip(path)?;
     let names = archive.file_names().map(str::to_owned).enumerate();

@@ -80,16 +80,11 @@ impl<C: Container> Reader for ColumnarReader<C> {
 
     fn split(&self, _parallel: usize) -> Result<Vec<Slice>> {
         let mut files = Vec::new();
-        // Hadoop leaves `_SUCCESS` and `.crc` files beside its output.
-        let is_data = |path: &String| !path.ends_with("/_SUCCESS") && !path.ends_with(".crc");
-        for name in self.paths.files()?.into_iter().filter(is_data) {
+        for name in self.paths.files()? {
             let (contents, shape) = Self::describe(&name)?;
             let slice = Slice { name, size: contents.rows, ..Slice::default() };
             columns_used(&slice.name, &contents, &self.selection.picks(&slice, &shape)?)?;
             files.push((slice, shape));
-        }
-        if files.is_empty() {
-            return Err(JobError::Failed(format!("`path` holds no {} files", C::NAME)));
         }
         self.selection.describe(files)
     }

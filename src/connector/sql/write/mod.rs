@@ -72,6 +72,9 @@ impl SqlWriter {
                 name,
             }));
         }
+        for database in databases.iter().filter(|_| dialect == Dialect::Sqlite) {
+            params.own_files.add(Path::new(&database.url().database));
+        }
         if tables.is_empty() {
             return Err(params.get("connection").error("must give a jdbcUrl and a table"));
         }
