@@ -49,6 +49,7 @@ pub struct Job {
 
 /// Where rows wait between reader and writer.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
     /// In memory. A run that is cut short starts again from the beginning.
     #[default]
@@ -60,17 +61,19 @@ pub enum Mode {
 }
 
 /// How to run a job.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct RunOptions {
     /// Memory by default.
     pub mode: Mode,
-    /// A name for a persistent run, such as its date. Running it again once finished does nothing.
+    /// A name for a persistent run, such as its date. Once it has finished, running it again does
+    /// nothing if the job and source are unchanged.
     pub run_id: Option<String>,
     /// Discards the store's last run, finished or not.
     pub restart: bool,
-    /// The most disk that the store may use: 10 GiB by default.
-    pub store_limit: u64,
+    /// The most disk that the store may use, which it keeps for later runs. By default a store
+    /// that has a limit or channels is left as it is, and any other gets 10 GiB.
+    pub store_limit: Option<u64>,
     /// The file for rejected rows, which is replaced. By default `rejects-<token>.jsonl` in the
     /// current folder, where the token is the run's own.
     pub rejects: Option<PathBuf>,
@@ -78,22 +81,17 @@ pub struct RunOptions {
     pub on_doubt: Option<OnDoubt>,
 }
 
-impl Default for RunOptions {
-    fn default() -> Self {
-        Self {
-            mode: Mode::Memory,
-            run_id: None,
-            restart: false,
-            store_limit: 10 << 30,
-            rejects: None,
-            on_doubt: None,
-        }
-    }
-}
-
 impl RunOptions {
     fn store(&self) -> Option<&Path> {
         if let Mode::Persistent(path) = &self.mode { Some(path) } else { None }
+    }
+
+    /// Opening a store on a server would create its schema, so a URL is refused as it stands.
+    fn check(&self) -> Result<()> {
+        if self.store().is_some_and(|path| path.to_string_lossy().contains("://")) {
+            return Err(JobError::Invalid("jobs need a store in a file, not at a URL".to_owned()));
+        }
+        Ok(())
     }
 }
 
@@ -141,6 +139,7 @@ impl Job {
     /// # Errors
     /// What would stop a run before its first row.
     pub fn check(&self, options: &RunOptions) -> Result<Vec<Slice>> {
+        options.check()?;
         let mut pipeline = Pipeline::in_job_zone(self, options)?;
         let run = plan::new_run(&mut pipeline, None, serde_json::Value::Null, Vec::new())?;
         run.tasks.iter().map(plan::slice_of).collect()
@@ -151,8 +150,15 @@ impl Job {
     ///
     /// # Errors
     /// [`JobError::AlreadyRunning`]; [`JobError::NeedsDecision`] if the store's last run stands in
-    /// the way; or as [`check`](Self::check). No row has been read or written.
+    /// the way; [`JobError::Invalid`] for a [dry run](Self::is_dry_run); or as
+    /// [`check`](Self::check). No row has been read or written.
     pub fn start(&self, options: RunOptions) -> Result<Run> {
+        if self.is_dry_run() {
+            return Err(JobError::Invalid(
+                "job.setting.dryRun is true, so the job can be checked and not started".to_owned(),
+            ));
+        }
+        options.check()?;
         Run::start(self, options)
     }
 }

@@ -13,6 +13,8 @@ use crate::connector::{JobError, Rejects, Result, Shared, Stop, Throttle, filter
 use crate::store::Lock;
 use crate::store::runs::{RunRow, Stage};
 
+const DEFAULT_STORE_LIMIT: u64 = 10 << 30;
+
 /// How a run relates to the last one in its store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -45,7 +47,8 @@ pub struct Run {
 
 impl Run {
     pub(super) fn start(job: &Job, options: RunOptions) -> Result<Self> {
-        let limited = || Store::builder().disk_limit(Some(options.store_limit));
+        let limit = options.store_limit.unwrap_or(DEFAULT_STORE_LIMIT);
+        let limited = || Store::builder().disk_limit(Some(limit));
         let (store, lock, (pipeline, row, start)) = match &options.mode {
             Mode::Persistent(path) => {
                 let store = Store::open(path)?;
@@ -53,7 +56,9 @@ impl Run {
                     .database()?
                     .try_lock("job")?
                     .ok_or_else(|| JobError::AlreadyRunning(path.clone()))?;
-                limited().apply_to(&store)?;
+                if options.store_limit.is_some() || is_unclaimed(&store)? {
+                    limited().apply_to(&store)?;
+                }
                 let chosen = plan::choose_run(job, &options, &store)?;
                 (Some(store), Some(lock), chosen)
             }
@@ -166,6 +171,11 @@ impl Run {
     fn persistent_store(&self) -> Option<&Store> {
         self.store.as_ref().filter(|_| self.monitor.0.shared.is_persistent)
     }
+}
+
+/// Whether nobody has chosen a limit for this store, or chosen to use it without one.
+fn is_unclaimed(store: &Store) -> Result<bool> {
+    Ok(store.read(|reader| reader.disk_limits())?.total.is_none() && store.stats()?.is_empty())
 }
 
 fn counts_so_far(pipeline: &Pipeline, run: &RunRow, store: Option<&Store>) -> Result<Vec<Task>> {

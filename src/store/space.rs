@@ -26,7 +26,7 @@ impl DiskLimits {
 }
 
 impl Reader<'_> {
-    pub(super) fn disk_limits(&self) -> Fallible<DiskLimits> {
+    pub(crate) fn disk_limits(&self) -> Fallible<DiskLimits> {
         let query = "SELECT disk_limit, min_free_space FROM store_settings";
         let limits = self
             .first(query, [], |row| Ok(DiskLimits { total: row.get(0)?, min_free: row.get(1)? }));

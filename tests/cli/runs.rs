@@ -227,3 +227,51 @@ fn progress_lines_appear_off_a_terminal_and_a_dry_run_writes_nothing() {
     assert_eq!(sandbox.list("."), ["in.csv", "job.json"]);
     sandbox.run("run job.json").exits(0, &["% ", " queued, ", "read      300 rows"]);
 }
+
+#[test]
+fn a_run_changes_a_stores_limit_only_when_asked_or_when_the_store_is_new() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "a\n");
+    sandbox.write_job(&csv_job(json!({}), json!({}), json!({})));
+    let limit_after = |store: &str, options: &str| {
+        sandbox.run(&format!("run job.json --restart --store {store}{options}")).ok();
+        sqlite3(&sandbox.path(store), "SELECT disk_limit FROM store_settings").parse::<u64>().ok()
+    };
+    assert_eq!(limit_after("new.db", ""), Some(10 << 30));
+    assert_eq!(limit_after("new.db", " --store-limit 8MiB"), Some(8 << 20));
+    assert_eq!(limit_after("new.db", ""), Some(8 << 20));
+
+    drop(
+        forebay::Store::builder()
+            .disk_limit(Some(1 << 30))
+            .open(sandbox.path("capped.db"))
+            .unwrap(),
+    );
+    assert_eq!(limit_after("capped.db", ""), Some(1 << 30));
+    sandbox.pipe("put uncapped.db logs", "a\n").ok();
+    assert_eq!(limit_after("uncapped.db", ""), None);
+}
+
+#[test]
+fn options_that_need_a_store_are_refused_without_one() {
+    let sandbox = unfinished();
+    for options in ["--on-doubt skip", "--on-doubt skip --spill", "--store-limit 1GiB"] {
+        sandbox.run(&format!("run job.json {options}")).exits(2, &["--store <FILE>"]);
+    }
+    sandbox.run("run job.json --spill --store-limit 1GiB").exits(1, &["line 4"]);
+}
+
+#[test]
+fn the_library_does_not_start_a_dry_run() {
+    use forebay::job::{Job, JobError, RunOptions, Variables};
+
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "a\n");
+    let (reader, writer) =
+        (json!({"path": sandbox.path("in.csv")}), json!({"path": sandbox.path("out")}));
+    let text = csv_job(reader, writer, json!({"dryRun": true})).to_string();
+    let job = Job::parse(&text, &Variables::default(), &Default::default()).unwrap();
+    crate::assert_matches!(job.start(RunOptions::default()), Err(JobError::Invalid(cause)) if cause.contains("dryRun"));
+    assert_eq!(job.check(&RunOptions::default()).unwrap().len(), 1);
+    assert_eq!(sandbox.list(""), ["in.csv"]);
+}

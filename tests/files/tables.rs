@@ -191,3 +191,14 @@ fn bytes_come_back_from_a_text_file_into_a_binary_column() {
         "X'41503851'\nX''\nNULL\nX'00FF10'"
     );
 }
+
+#[test]
+fn a_server_is_refused_as_a_jobs_store_and_left_untouched() {
+    let (sandbox, server) = (Sandbox::new(), Postgres::start());
+    sandbox.write("a.csv", ROWS);
+    for options in ["", " --dry-run"] {
+        let ran = sandbox.run(&format!("copy a.csv b.csv --store {}{options}", server.url()));
+        assert!(!ran.exits(2, &["need a store in a file"]).stderr.contains(PASSWORD));
+    }
+    assert_eq!(server.sql("SELECT count(*) FROM pg_namespace WHERE nspname = 'forebay'"), "0");
+}

@@ -31,23 +31,23 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct Options {
     /// Persistent mode: queue rows in this file, and resume from it after a crash
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", group = "on_disk")]
     store: Option<PathBuf>,
     /// Overflow to a temporary file, so that a slow target does not hold up the source
-    #[arg(long, conflicts_with = "store")]
+    #[arg(long, group = "on_disk")]
     spill: bool,
-    /// Name this run; running it again once it has finished does nothing
+    /// Name this run; once it has finished, running it again does nothing if the job and source are unchanged
     #[arg(long, value_name = "ID", requires = "store")]
     run_id: Option<String>,
     /// Discard the store's last run and start again
     #[arg(long, requires = "store")]
     restart: bool,
     /// What to do with a batch that the target may or may not have
-    #[arg(long, value_name = "ACTION", value_parser = ["resend", "skip"])]
+    #[arg(long, value_name = "ACTION", value_parser = ["resend", "skip"], requires = "store")]
     on_doubt: Option<String>,
-    /// The most disk that the queue may use
-    #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = parse_size)]
-    store_limit: u64,
+    /// The most disk that the queue may use; a store keeps it [default: the store's own, or 10GiB for a new one]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "on_disk")]
+    store_limit: Option<u64>,
     /// Check the job, its source and its target, and write nothing
     #[arg(long)]
     dry_run: bool,
