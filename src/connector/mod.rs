@@ -14,11 +14,13 @@
 //! after a pause, in any mode. No other error is retried.
 
 mod control;
+mod digits;
 #[cfg(feature = "doris")]
 pub mod doris;
 mod error;
 mod file;
 mod input;
+mod names;
 mod output;
 mod own_files;
 mod params;

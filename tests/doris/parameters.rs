@@ -94,7 +94,7 @@ fn column_names_take_the_tables_spelling_and_one_that_it_lacks_is_an_error() {
     let cluster = Cluster::doris(&COLUMNS);
     job(&cluster, 2, json!({"column": ["id", "town"]}))
         .run(RUN)
-        .exits(1, &["no column `town`; it has id, city"]);
+        .exits(1, &["no column `town`; the columns are id, city"]);
     job(&cluster, 2, json!({"column": ["id"]}))
         .run(RUN)
         .exits(1, &["row 1", "2 columns, and `column` names 1"]);

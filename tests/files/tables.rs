@@ -161,6 +161,9 @@ fn doris_takes_columns_by_name() {
     let ran = run_with(&sandbox, &copy, "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     assert_eq!(cluster.lines(), ["007|Lyon", "8|NULL"]);
+    sandbox.write("a.jsonl", r#"{" City ": "Oslo", "id": 9}"#);
+    run_with(&sandbox, &copy.replace("a.csv", "a.jsonl"), "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
+    assert_eq!(cluster.lines()[2], "9|Oslo");
 }
 
 #[test]
@@ -201,4 +204,14 @@ fn a_server_is_refused_as_a_jobs_store_and_left_untouched() {
         assert!(!ran.exits(2, &["need a store in a file"]).stderr.contains(PASSWORD));
     }
     assert_eq!(server.sql("SELECT count(*) FROM pg_namespace WHERE nspname = 'forebay'"), "0");
+}
+
+#[test]
+fn a_name_matches_a_tables_column_as_it_does_a_files() {
+    let (sandbox, server) = (Sandbox::new(), Postgres::start());
+    server.sql(r#"CREATE TABLE t ("Name" text, "NAME" text, city text)"#);
+    let copy = format!("copy - {}?table=t --from jsonl", server.url());
+    sandbox.pipe(&copy, r#"{"name": "a"}"#).exits(1, &["more than one column is named `name`"]);
+    sandbox.pipe(&copy, r#"{"NAME": "a", " City ": "Lyon"}"#).ok();
+    assert_eq!(server.sql(r#"SELECT "NAME", city FROM t WHERE "Name" IS NULL"#), "a|Lyon");
 }

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use jiff::tz::TimeZone;
 
+use crate::connector::digits::write_hex;
 use crate::flush::BadEvent;
 use crate::record::{Column, Formats, RecordError, RecordRef};
 
@@ -126,9 +127,7 @@ impl Encoder {
             Column::Decimal(decimal) if !is_plain(decimal.as_str()) => {
                 out.extend_from_slice(decimal.to_plain().as_bytes());
             }
-            Column::Bytes(bytes) => out.extend(bytes.iter().flat_map(|byte| {
-                [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
-            })),
+            Column::Bytes(bytes) => write_hex(bytes, out),
             Column::Instant(_) => self.wall_clock(column, out).map_err(BadEvent::new)?,
             _ => column.write_text(&self.formats, out).map_err(BadEvent::new)?,
         }

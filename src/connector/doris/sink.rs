@@ -59,7 +59,8 @@ impl StreamLoadSink {
             listed => listed.unwrap_or_else(|_| self.settings.columns.clone()),
         };
         if let Some(name) = self.settings.columns.iter().find(|name| !table.contains(name)) {
-            return Err(SinkError::Refused(no_such_column(name, &table)));
+            let cause = format!("the table has no column `{name}`; it has {}", table.join(", "));
+            return Err(SinkError::Refused(cause));
         }
         self.has_checked_names.store(true, Relaxed);
         Ok(())
@@ -202,10 +203,6 @@ impl StreamLoadSink {
             self.quote(answer)
         )))
     }
-}
-
-pub(super) fn no_such_column(name: &str, table: &[String]) -> String {
-    format!("the table has no column `{name}`; it has {}", table.join(", "))
 }
 
 impl Sink for StreamLoadSink {

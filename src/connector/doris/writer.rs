@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::parameters::{self, Columns};
-use super::sink::no_such_column;
 use super::statements::Statements;
 use super::{Server, StreamLoad, StreamLoadSink};
+use crate::connector::names::find_name;
 use crate::connector::{Context, Input, JobError, Params, Result, Slice, Writer};
 use crate::flush::Policy;
 
@@ -77,8 +77,9 @@ impl StreamLoadWriter {
     /// The table's spelling of `names`. The server would leave a column NULL for any other.
     fn respell(&self, names: &[String], table: &[String]) -> Result<Vec<String>> {
         let respell = |name: &String| {
-            let found = table.iter().find(|column| column.to_lowercase() == name.to_lowercase());
-            found.cloned().ok_or_else(|| self.failed(no_such_column(name, table)))
+            find_name(table, name)
+                .map(|index| table[index].clone())
+                .map_err(|cause| self.failed(cause))
         };
         names.iter().map(respell).collect()
     }

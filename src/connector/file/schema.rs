@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Flaw;
 use super::field_type::FieldType;
-use super::selection::fold;
+use crate::connector::names::fold;
 use crate::connector::{JobError, Params, Result, Slice};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use md5::{Digest, Md5};
 use sha1::Sha1;
 
 use super::{ColumnIndex, Transformed, Transformer, paras};
+use crate::connector::digits::hex_digits;
 use crate::connector::{Context, DataType, Params, Result, Slice};
 use crate::record::{Column, Formats, Record};
 
@@ -113,16 +114,15 @@ pub(super) fn digest(params: &Params<'_>, context: &Context) -> Result<Rewrite> 
     let [algorithm, case] = paras(params, ["md5 or sha1", "toUpperCase or toLowerCase"])?;
     let is_md5 = algorithm.choice(&[("md5", true), ("sha1", false)])? == Some(true);
     let is_upper = case.choice(&[("toUpperCase", true), ("toLowerCase", false)])? == Some(true);
-    let digits = if is_upper { b"0123456789ABCDEF" } else { b"0123456789abcdef" };
     Rewrite::new(params, context, false, move |text, out| {
-        let mut hex = |bytes: &[u8]| {
-            let halves = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-            out.extend(halves.map(|half| char::from(digits[usize::from(half)])));
-        };
+        let mut hex = |bytes: &[u8]| out.extend(hex_digits(bytes).map(char::from));
         if is_md5 {
             hex(&Md5::digest(text))
         } else {
             hex(&Sha1::digest(text))
+        }
+        if is_upper {
+            out.make_ascii_uppercase();
         }
         Ok(())
     })

@@ -10,6 +10,7 @@ use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
 use crate::connector::DataType;
+use crate::connector::digits::by_shortest_digits;
 use crate::record::{Column, Decimal, write_unscaled};
 
 pub(super) const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
@@ -66,13 +67,7 @@ pub(super) fn value_at<'a>(
         ArrowType::UInt64 => {
             write_unscaled(get::<UInt64Type>(array, row).into(), 0, scratch).map_err(text)?.into()
         }
-        // By its shortest digits, so that 0.1 stays 0.1.
-        ArrowType::Float32 => {
-            let float = get::<Float32Type>(array, row);
-            Column::Double(
-                print(scratch, format_args!("{float:e}"))?.parse().unwrap_or(float.into()),
-            )
-        }
+        ArrowType::Float32 => by_shortest_digits(get::<Float32Type>(array, row)).into(),
         ArrowType::Float64 => get::<Float64Type>(array, row).into(),
         ArrowType::Decimal128(_, scale) => match (kind, get::<Decimal128Type>(array, row)) {
             (DataType::Timestamp | DataType::Instant, nanos) => temporal(kind, nanos)?,

@@ -4,6 +4,7 @@ use jiff::civil::{Date, DateTime, Time};
 use mysql::Value;
 use mysql::consts::{ColumnFlags, ColumnType};
 
+use crate::connector::digits::by_shortest_digits;
 use crate::connector::sql::connection::{ISO, Row, Sql, write_double, write_hex};
 use crate::connector::sql::field::{Field, Kind};
 use crate::connector::sql::url::Url;
@@ -145,16 +146,6 @@ pub(super) fn push(
             }
         }
     }
-}
-
-/// So that a FLOAT of 0.1 is 0.1, and not 0.10000000149.
-fn by_shortest_digits(value: f32) -> f64 {
-    let mut digits = std::io::Cursor::new([0; 24]);
-    let written = std::io::Write::write_fmt(&mut digits, format_args!("{value:e}"));
-    let text = written
-        .ok()
-        .and_then(|()| str::from_utf8(&digits.get_ref()[..digits.position() as usize]).ok());
-    text.and_then(|text| text.parse().ok()).unwrap_or(value.into())
 }
 
 /// Appends a value as SQL. `formats` has the session's zone.

@@ -16,6 +16,7 @@ use super::Dialect;
 use super::connection::{Connection, Insert, OnConflict, Sql, SqlError, unless_refused};
 use super::database::{Access, Database, statements, table_names};
 use super::field::Field;
+use crate::connector::names::find_name;
 use crate::connector::{Context, DataType, Input, JobError, Params, Result, Slice, Writer};
 
 const BATCH_ROWS: u64 = 16_384;
@@ -337,16 +338,10 @@ fn by_name(fields: &[Field], slice: &Slice) -> Sql<Vec<Field>> {
     if slice.columns.is_empty() {
         return Err(SqlError::Other(nameless(slice)));
     }
-    let find = |name: &String| {
-        let alike = || fields.iter().find(|field| field.name.to_lowercase() == name.to_lowercase());
-        fields.iter().find(|field| field.name == *name).or_else(alike).cloned().ok_or_else(|| {
-            let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-            SqlError::Other(format!(
-                "it has no column `{name}`, which {} has; it has {}",
-                slice.name,
-                names.join(", ")
-            ))
-        })
+    let names: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
+    let find = |name: &String| match find_name(&names, name) {
+        Ok(index) => Ok(fields[index].clone()),
+        Err(cause) => Err(SqlError::Other(format!("it cannot take {}: {cause}", slice.name))),
     };
     slice.columns.iter().map(find).collect()
 }
