@@ -32,6 +32,8 @@ mod transform;
 
 pub(crate) use control::{Rates, Shared, Stop, Throttle};
 pub use error::{JobError, Result};
+#[cfg(feature = "columnar")]
+pub use file::is_decoder_panic;
 pub use input::Input;
 pub use output::Output;
 pub(crate) use output::{Reading, filtered_so_far};
@@ -42,6 +44,8 @@ pub use registry::{Context, OnDoubt, Registry};
 pub use reject::Reject;
 pub(crate) use reject::{ErrorLimit, Rejects};
 use serde::{Deserialize, Serialize};
+/// The version whose `Value` these traits use.
+pub use serde_json;
 use serde_json::Value;
 pub(crate) use transform::Chain;
 pub use transform::{Transformed, Transformer};

@@ -20,6 +20,7 @@ pub struct Context {
 
 /// What to do with a batch that the target may or may not have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OnDoubt {
     /// Send it again, which may repeat its rows.
     Resend,

@@ -13,3 +13,14 @@ pub fn start() {
         .log_internal_errors(false)
         .init();
 }
+
+/// A damaged Parquet or ORC file is reported as an error, with no panic message before it.
+#[cfg(feature = "columnar")]
+pub fn silence_decoder_panics() {
+    let usual = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !forebay::connector::is_decoder_panic() {
+            usual(panic);
+        }
+    }));
+}

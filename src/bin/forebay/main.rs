@@ -66,6 +66,8 @@ enum Command {
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     log::start();
+    #[cfg(feature = "columnar")]
+    log::silence_decoder_panics();
     failure::exit_code(match command {
         Command::Copy(args) => copy::run(&args),
         Command::Run(args) => run::run(&args),

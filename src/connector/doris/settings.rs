@@ -8,6 +8,7 @@ use crate::connector::OnDoubt;
 
 /// The two dialects of Stream Load.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Server {
     /// Apache Doris.
     Doris,

@@ -22,6 +22,9 @@ mod text;
 mod window;
 mod writer;
 
+#[cfg(feature = "columnar")]
+pub use columnar::is_decoder_panic;
+
 use super::Registry;
 
 /// Ends the name of every file that is still being written.

@@ -25,6 +25,7 @@ pub trait Transformer: Send + Sync {
 
 /// What a [`Transformer`] made of a row.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Transformed {
     /// It goes on as it is.
     Unchanged,

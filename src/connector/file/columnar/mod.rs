@@ -10,9 +10,8 @@ mod writer;
 use std::cell::Cell;
 use std::fs::File;
 use std::io::Write;
-use std::panic::{self, AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Once;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType as ArrowType, SchemaRef};
@@ -119,19 +118,17 @@ pub(super) fn hive_writer(
     }
 }
 
+thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
+
+/// For a panic hook: whether this thread is inside the Parquet or ORC library. Those can panic on
+/// a damaged file, which the job reports as an error, so the hook need not print it.
+pub fn is_decoder_panic() -> bool {
+    IS_GUARDED.get()
+}
+
 /// Calls a library, which may also panic on a damaged file. That is the file's fault, so it
-/// becomes an error and is not printed.
+/// becomes an error.
 fn guarded<C: Container, T>(verb: &str, path: &Path, call: impl FnOnce() -> Coded<T>) -> Result<T> {
-    thread_local!(static IS_GUARDED: Cell<bool> = const { Cell::new(false) });
-    static HOOK: Once = Once::new();
-    HOOK.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if !IS_GUARDED.get() {
-                usual(panic)
-            }
-        }));
-    });
     IS_GUARDED.set(true);
     let outcome = catch_unwind(AssertUnwindSafe(call))
         .unwrap_or_else(|panic| Err(panic_message(&*panic).into()));
