@@ -148,3 +148,16 @@ fn completions_cover_the_commands_and_their_options() {
         assert!(["salvage", "print-job"].iter().all(|word| script.contains(word)), "{shell}");
     }
 }
+
+#[test]
+fn the_size_of_a_readers_type_is_enforced() {
+    for (kind, fits, over, cause) in [
+        ("varchar(2)", "éé", "abc", "over the column's 2 characters"),
+        ("tinyint", "-128", "128", "does not fit in 8 bits"),
+        ("int", "2147483647", "99999999999999999999", "does not fit in 32 bits"),
+    ] {
+        let (rows, option) = (format!("a,b\n{fits},1\n,2\n"), format!("--type a={kind}"));
+        assert_eq!(show("a.csv", &rows, &option).ok().stdout, rows);
+        show("a.csv", format!("{rows}{over},3\n"), &option).exits(1, &["line 4", cause]);
+    }
+}

@@ -109,6 +109,31 @@ impl FieldType {
         }
     }
 
+    /// Whether [`check_size`](Self::check_size) can refuse a value.
+    pub fn is_narrow(self) -> bool {
+        matches!(self, Self::Text(Some(_)) | Self::Integer(..64))
+    }
+
+    /// Refuses text or an integer that is too large for this type.
+    #[inline]
+    pub fn check_size(self, column: Column<'_>) -> Result<(), RecordError> {
+        let (target, cause) = match (self, column) {
+            (Self::Text(Some(limit)), Column::String(text))
+                if text.chars().count() > limit as usize =>
+            {
+                ("text", format!("it is over the column's {limit} characters"))
+            }
+            (Self::Integer(bits), Column::Long(value)) if matches!(value >> (bits - 1), 0 | -1) => {
+                return Ok(());
+            }
+            (Self::Integer(bits), Column::Long(_) | Column::Decimal(_)) => {
+                ("an integer", format!("it does not fit in {bits} bits"))
+            }
+            _ => return Ok(()),
+        };
+        Err(RecordError::conversion(column, target, cause))
+    }
+
     /// `column` as a value of exactly this type. Only `Float` and `Double` round.
     #[inline]
     pub fn convert<'a>(
@@ -125,24 +150,12 @@ impl FieldType {
             }
             _ => column,
         };
+        let sized = |value| self.check_size(value).map(|()| value);
         Ok(match self {
             _ if column.is_null() => column,
-            Self::Text(limit) => match (text_of(column, formats, scratch)?, limit) {
-                (text, Some(limit)) if text.chars().count() > limit as usize => {
-                    return Err(unfit(
-                        "text",
-                        format!("it is over the column's {limit} characters"),
-                    ));
-                }
-                (text, _) => text.into(),
-            },
+            Self::Text(_) => sized(text_of(column, formats, scratch)?.into())?,
             Self::Bool => column.as_bool()?.into(),
-            Self::Integer(bits) => match column.as_long(formats)? {
-                Some(value) if !matches!(value >> (bits - 1), 0 | -1) => {
-                    return Err(unfit("an integer", format!("it does not fit in {bits} bits")));
-                }
-                value => value.into(),
-            },
+            Self::Integer(_) => sized(column.as_long(formats)?.into())?,
             Self::Float => match column.as_double()? {
                 Some(value)
                     if value.is_normal()

@@ -19,6 +19,8 @@ struct Entry {
     origin: Origin,
     name: Option<String>,
     cast: Option<Cast>,
+    /// The type, if it has a size to enforce.
+    narrow: Option<FieldType>,
 }
 
 enum Origin {
@@ -43,6 +45,7 @@ pub(super) struct Pick<'a> {
     /// `None` for a constant.
     pub field: Option<usize>,
     pub cast: Option<&'a Cast>,
+    narrow: Option<FieldType>,
     constant: Column<'a>,
     name: Option<&'a str>,
 }
@@ -55,7 +58,8 @@ impl Pick<'_> {
             && self.name.is_some_and(|own| fold(own) == fold(name))
     }
 
-    /// Adds the column to `record`, given the value of its field if it has one.
+    /// Adds the column to `record`, given the value of its field if it has one. One that is only
+    /// too large is added all the same.
     #[inline]
     pub fn push(
         &self,
@@ -67,6 +71,10 @@ impl Pick<'_> {
             (Some(value), Some(cast)) => cast.push(value, record, scratch),
             _ => record.push(value.unwrap_or(self.constant)).map(drop),
         }
+        .and_then(|()| match self.narrow {
+            Some(kind) => kind.check_size(record.get(record.len() - 1).unwrap_or(Column::Null)),
+            None => Ok(()),
+        })
         .map_err(|error| (self.field, error.to_string()))
     }
 }
@@ -144,15 +152,14 @@ impl Selection {
         if !self.has_all {
             return chosen.collect();
         }
-        let casts: HashMap<_, _> =
-            chosen.map(|pick| pick.map(|pick| (pick.field, pick.cast))).collect::<Result<_>>()?;
+        let casts: HashMap<_, _> = chosen
+            .map(|pick| pick.map(|pick| (pick.field, (pick.cast, pick.narrow))))
+            .collect::<Result<_>>()?;
         let order = reordered(&shape.names, &slice.columns)
             .unwrap_or_else(|| (0..shape.types.len()).collect());
-        let pick = |field| Pick {
-            field,
-            cast: casts.get(&field).copied().flatten(),
-            constant: Column::Null,
-            name: None,
+        let pick = |field| {
+            let (cast, narrow) = casts.get(&field).copied().unwrap_or_default();
+            Pick { field, cast, narrow, constant: Column::Null, name: None }
         };
         Ok(order.into_iter().map(Some).map(pick).collect())
     }
@@ -162,7 +169,12 @@ impl Entry {
     fn new(item: &Params<'_>, spelling: &Spelling) -> Result<Self> {
         if !item.value().is_object() {
             let name = Some(item.required_text()?.to_owned());
-            return Ok(Self { origin: Origin::Name { is_optional: false }, name, cast: None });
+            return Ok(Self {
+                origin: Origin::Name { is_optional: false },
+                name,
+                cast: None,
+                narrow: None,
+            });
         }
         let (field, pattern) = (FieldType::of(item)?, item.get("format").date_pattern()?);
         let cast = field.map(|field| Cast::new(field, pattern, spelling));
@@ -177,12 +189,18 @@ impl Entry {
             (None, None) if name.is_some() => Origin::Name { is_optional },
             _ => return Err(item.error("needs either `index` or `value`, or else `name`")),
         };
-        Ok(Self { origin, name, cast })
+        Ok(Self { origin, name, cast, narrow: field.filter(|field| field.is_narrow()) })
     }
 
     fn pick(&self, file: &str, names: &[String]) -> Result<Pick<'_>> {
         let name = self.name.as_deref();
-        let mut pick = Pick { field: None, cast: self.cast.as_ref(), constant: Column::Null, name };
+        let mut pick = Pick {
+            field: None,
+            cast: self.cast.as_ref(),
+            narrow: self.narrow,
+            constant: Column::Null,
+            name,
+        };
         match &self.origin {
             Origin::Index(index) => pick.field = Some(*index),
             Origin::Constant(value) => pick.constant = value.get(0).unwrap_or(Column::Null),

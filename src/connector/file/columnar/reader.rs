@@ -152,7 +152,7 @@ impl Rows<'_> {
     fn fill(&mut self, batch: &RecordBatch, row: usize) -> Option<Flaw> {
         let mut first_flaw = None;
         self.record.clear();
-        for (pick, array) in self.picks.iter().zip(&self.arrays) {
+        for (place, (pick, array)) in self.picks.iter().zip(&self.arrays).enumerate() {
             let value = array.map(|(index, kind)| {
                 value_at(batch.column(index).as_ref(), kind, row, &mut self.text)
             });
@@ -162,7 +162,9 @@ impl Rows<'_> {
             };
             if let Err(flaw) = pushed {
                 first_flaw.get_or_insert(flaw);
-                let _ = self.record.push(value);
+                if self.record.len() == place {
+                    let _ = self.record.push(value);
+                }
             }
         }
         first_flaw
