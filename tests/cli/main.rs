@@ -8,6 +8,7 @@ mod binary;
 mod common;
 
 mod crashes;
+mod help;
 mod job_files;
 mod queue_commands;
 mod runs;

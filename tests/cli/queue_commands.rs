@@ -132,7 +132,7 @@ fn many_processes_put_while_one_follows_and_no_lock_outlives_it() {
 fn a_signal_ends_a_follower_and_a_watcher_keeps_printing() {
     let sandbox = Sandbox::new();
     sandbox.pipe("put q.db logs", "a\n").ok();
-    let mut watcher = sandbox.start("stats q.db --json --watch 0.01");
+    let mut watcher = sandbox.start("stats q.db --json --watch=0.01");
     let mut follower =
         Running::start(sandbox.command("take q.db logs --follow").stdout(Stdio::null()));
     let mut reports = BufReader::new(watcher.child().stdout.take().unwrap()).lines();

@@ -161,3 +161,41 @@ fn the_size_of_a_readers_type_is_enforced() {
         show("a.csv", format!("{rows}{over},3\n"), &option).exits(1, &["line 4", cause]);
     }
 }
+
+/// `copy` rewords the messages of job files by their text, so each rewording has a case here or in
+/// the tests above.
+#[test]
+fn messages_speak_of_options_and_not_of_a_job_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("empty.csv", "");
+    sandbox.write("latin.csv", b"caf\xe9\n1\n");
+    sandbox.write("a.csv", "n,day\n\"1,5\",soon\n\"2,5\",later\n");
+    let mut cases = vec![
+        ("a.csv - --encoding klingon", "the source's encoding"),
+        ("a.csv - --null ,", "the target's nullFormat"),
+        ("latin.csv -", "set --encoding to"),
+        ("a.csv - --type n=double", "give it a --type, and a --number-format"),
+        ("a.csv - --type n=double --number-format 1,234.5", "as --number-format says"),
+        ("a.csv - --type day=date", "give it --type NAME=date:FORMAT"),
+        ("a.csv - --type day=date", "set --max-rejects to"),
+        ("a.csv - --type day=date --max-rejects 1", "--max-rejects allows 1"),
+    ];
+    if cfg!(feature = "sql") {
+        cases.push(("empty.csv sqlite:a.db?table=t", "are unknown, since it is empty"));
+    }
+    if cfg!(feature = "columnar") {
+        crate::python(
+            &sandbox,
+            "pq.write_table(pa.table({'l': [[1]], 't': [time(1)]}), 'a.parquet')",
+        );
+        cases.extend([
+            ("empty.csv b.parquet", "it is empty, so its columns are unknown"),
+            ("a.parquet -", "list the other columns in --columns"),
+            ("a.parquet b.orc --columns t", "give it a --type of string"),
+        ]);
+    }
+    for (arguments, phrase) in cases {
+        let ran = sandbox.run(&format!("copy {arguments}"));
+        assert!(ran.code != Some(0) && ran.stderr.contains(phrase), "{arguments}: {}", ran.stderr);
+    }
+}

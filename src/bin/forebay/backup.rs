@@ -4,8 +4,9 @@ use crate::failure::Outcome;
 
 /// Make a consistent copy of a store, even while it is in use
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  forebay backup queue.db backup.db")]
 pub struct Args {
-    /// The store
+    /// The store file
     store: PathBuf,
     /// The copy, which must not exist
     to: PathBuf,

@@ -10,10 +10,15 @@ use crate::units::counted;
 
 /// Work with dead letters, while the channel's owner runs or not
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  forebay dead list queue.db logs")]
 pub enum Command {
     /// Print them as JSON, one per line
+    #[command(after_help = "Example:\n  forebay dead list queue.db logs")]
     List(Place),
     /// Make a pending event a dead letter, to get its consumer past it
+    #[command(
+        after_help = "Example:\n  forebay dead move queue.db logs --id 42 --reason 'unknown customer'"
+    )]
     Move {
         #[command(flatten)]
         place: Place,
@@ -25,14 +30,16 @@ pub enum Command {
         reason: String,
     },
     /// Put them at the tail of their channel, with new ids
+    #[command(after_help = "Example:\n  forebay dead retry queue.db logs --id 42")]
     Retry(Selection),
     /// Delete them
+    #[command(after_help = "Example:\n  forebay dead purge queue.db logs")]
     Purge(Selection),
 }
 
 #[derive(clap::Args)]
 pub struct Place {
-    /// The store
+    /// The store: a file, or a postgres:// URL
     store: PathBuf,
     /// The channel
     channel: String,

@@ -42,8 +42,8 @@ Examples:
   tail -F app.log | forebay put queue.db logs
   forebay take queue.db logs --follow
 
-Exit codes: 0 done; 1 failed; 2 bad usage or job file; 3 needs your decision; 4 already running;
-130 and 143 stopped by a signal.";
+Exit codes: 0 done; 1 failed; 2 bad usage or job file; 3 needs your decision;
+4 a job is already running, or the channel is in use; 130 and 143 stopped by a signal.";
 
 #[derive(Subcommand)]
 enum Command {

@@ -5,8 +5,9 @@ use crate::print::Printer;
 
 /// Print the events at the head of a channel as JSON, without removing them
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  forebay peek queue.db logs --max 3")]
 pub struct Args {
-    /// The store
+    /// The store: a file, or a postgres:// URL
     store: PathBuf,
     /// The channel
     channel: String,

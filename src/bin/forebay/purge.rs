@@ -5,8 +5,9 @@ use crate::units::{bytes, counted};
 
 /// Delete every pending event of a channel, except sealed batches
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  forebay purge queue.db logs")]
 pub struct Args {
-    /// The store
+    /// The store: a file, or a postgres:// URL
     store: PathBuf,
     /// The channel
     channel: String,

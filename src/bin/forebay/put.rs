@@ -9,8 +9,11 @@ const READ_BYTES: usize = 256 << 10;
 
 /// Put one event for each line of stdin; exit 0 means that all are on disk
 #[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  tail -F app.log | forebay put queue.db logs --header host=web-1"
+)]
 pub struct Args {
-    /// The store, which is created if it is missing
+    /// The store: a file, or a postgres:// URL; it is created if it is missing
     store: PathBuf,
     /// The channel, which is created if it is missing
     channel: String,

@@ -12,6 +12,9 @@ const MAX_JOB_BYTES: u64 = 16 << 20;
 
 /// Run a DataX job file
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  forebay run job.json\n  forebay run job.json --store job.db -p \"-Dday=2024-02-29\""
+)]
 pub struct Args {
     /// The job file
     job: PathBuf,

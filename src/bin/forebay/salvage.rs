@@ -6,8 +6,9 @@ use crate::units::counted;
 
 /// Copy everything readable into a new store; exit 1 if anything was left behind
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  forebay salvage queue.db rescued.db")]
 pub struct Args {
-    /// The damaged store, which is not changed
+    /// The damaged store file, which is not changed
     store: PathBuf,
     /// The new store, which must not exist
     to: PathBuf,

@@ -9,8 +9,9 @@ use crate::units::{bytes, count};
 
 /// Show what each channel of a store holds
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  forebay stats queue.db --watch=5")]
 pub struct Args {
-    /// The store
+    /// The store: a file, or a postgres:// URL
     store: PathBuf,
     /// Print a JSON array, on one line
     #[arg(long, conflicts_with = "prometheus")]
@@ -18,8 +19,8 @@ pub struct Args {
     /// Print Prometheus's text format
     #[arg(long)]
     prometheus: bool,
-    /// Print again every so many seconds, until stopped
-    #[arg(long, value_name = "SECONDS", num_args = 0..=1, default_missing_value = "2", value_parser = parse_interval)]
+    /// Print again every 2 seconds, or as many as given, until stopped
+    #[arg(long, value_name = "SECONDS", num_args = 0..=1, require_equals = true, default_missing_value = "2", value_parser = parse_interval)]
     watch: Option<Duration>,
 }
 

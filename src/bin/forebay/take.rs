@@ -12,8 +12,9 @@ const BATCH_BYTES: u64 = 1 << 20;
 
 /// Print and remove events, one body per line; only what has been written out is removed
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  forebay take queue.db logs --follow")]
 pub struct Args {
-    /// The store
+    /// The store: a file, or a postgres:// URL
     store: PathBuf,
     /// The channel
     channel: String,

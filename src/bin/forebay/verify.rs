@@ -6,8 +6,9 @@ use crate::units::{bytes, counted};
 
 /// Check a store's pages, checksums and counters; exit 1 if anything is wrong
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  forebay verify queue.db")]
 pub struct Args {
-    /// The store
+    /// The store file
     store: PathBuf,
     /// Print the report as JSON
     #[arg(long)]

@@ -30,7 +30,7 @@ pub struct TextOptions {
     #[arg(long, value_name = "LINES")]
     skip_lines: Option<u64>,
     /// Whether a row of empty fields is left out, or kept as NULLs
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     skip_empty_rows: Option<bool>,
     /// Quotes in the source are ordinary characters
     #[arg(long)]
