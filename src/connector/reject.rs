@@ -21,7 +21,8 @@ pub struct Reject {
     /// Its first line in that file, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
-    /// For a row that the writer refused, its number among those that the task read well, from 1.
+    /// From 1: its number in a Parquet or ORC source, or for a row that the writer refused, among
+    /// those that the task read well.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub row: Option<u64>,
     /// The column at fault, from 1.

@@ -62,6 +62,7 @@ fn what_cannot_work_is_refused_by_name_before_anything_is_sent() {
         property("group_commit", json!("async_mode")),
         property("enable_merge_commit", json!("true")),
         property("max_filter_ratio", json!(0.1)),
+        property("strict_mode", json!(false)),
         property("compress_type", json!("gz")),
         property("format", json!("parquet")),
         property("timeout", json!(0)),

@@ -32,6 +32,10 @@ fn objection(name: &str, value: &str) -> Option<&'static str> {
         "max_filter_ratio" if value.trim().parse() != Ok(0.0) => {
             "the server would drop bad rows; set job.setting.errorLimit, which keeps them in a rejects file"
         }
+        "strict_mode" if !is("true") => {
+            "the server would cut bad values or make them NULL, and not say so; set job.setting.errorLimit, \
+             which keeps their rows in a rejects file"
+        }
         "skip_lines" | "skip_header" if !is("0") => "it would drop the first rows of every batch",
         "json_root" => "each row is sent as an object of its own, with no root around it",
         "compress_type" | "compression" | "content-encoding" => "bodies are sent uncompressed",

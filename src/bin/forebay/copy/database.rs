@@ -135,7 +135,7 @@ impl Database {
     pub fn reader(&self, columns: &[String]) -> Outcome<Value> {
         if self.system.takes_stream_load() {
             return Err(Failure::usage(
-                "Doris and StarRocks are read through their query port, as mysql://",
+                "doris:// and starrocks:// are targets only; their query port may be readable as mysql://",
             ));
         }
         let mut parameter = self.login();

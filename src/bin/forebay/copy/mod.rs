@@ -60,6 +60,7 @@ pub struct Args {
 const AFTER_HELP: &str = "\
 Files end in .csv, .tsv, .jsonl, .parquet or .orc, and text may add .gz, .bz2 or .zst.
 Tables are sqlite:FILE?table=NAME, or postgres, mysql, doris or starrocks://USER@HOST:PORT/DATABASE?table=NAME.
+Doris and StarRocks are targets only.
 Passwords are read from FOREBAY_SOURCE_PASSWORD and FOREBAY_TARGET_PASSWORD.
 
 Examples:
