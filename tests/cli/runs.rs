@@ -255,9 +255,11 @@ fn a_run_changes_a_stores_limit_only_when_asked_or_when_the_store_is_new() {
 #[test]
 fn options_that_need_a_store_are_refused_without_one() {
     let sandbox = unfinished();
-    for options in ["--on-doubt skip", "--on-doubt skip --spill", "--store-limit 1GiB"] {
-        sandbox.run(&format!("run job.json {options}")).exits(2, &["--store <FILE>"]);
+    for option in ["--on-doubt=skip", "--run-id=a", "--restart"] {
+        sandbox.run(&format!("run job.json {option}")).exits(2, &["required", "--store <FILE>"]);
+        sandbox.run(&format!("run job.json {option} --spill")).exits(2, &["cannot be used with"]);
     }
+    sandbox.run("run job.json --store-limit 1GiB").exits(2, &["--store <FILE>|--spill"]);
     sandbox.run("run job.json --spill --store-limit 1GiB").exits(1, &["line 4"]);
 }
 

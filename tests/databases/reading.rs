@@ -141,7 +141,7 @@ fn a_staged_query_is_read_again_if_cut_short_and_fails_by_name_if_it_cannot_fit(
         .run(&format!("{RUN_STORED} --store-limit 6MiB"))
         .exits(1, &["query 1 has no key", "--store-limit"]);
     assert_eq!(target.sql("SELECT count(*) FROM copy"), "0");
-    sandbox.run(RUN_STORED).exits(0, &["resuming"]);
+    sandbox.run(&format!("{RUN_STORED} --store-limit 1GiB")).exits(0, &["resuming"]);
     assert_eq!(target.sql("SELECT count(*), count(DISTINCT n) FROM copy"), "990|990");
     assert_eq!(
         (sandbox.counts(), sandbox.json_lines("rejects.jsonl").len()),

@@ -74,7 +74,13 @@ fn each_ambiguity_names_the_option_that_settles_it() {
         ("a;b\n1;2\n", "", "set --delimiter to \";\"", "--delimiter ;", "a,b\n1,2\n"),
         ("a;b\n1;2\n", "", "name it in --columns", "--columns a;b", "a;b\n1;2\n"),
         ("Report\n\na,b\n1,2\n", "", "set --skip-lines to 2", "--skip-lines 2", "a,b\n1,2\n"),
-        ("a,b\n,\n1,2\n", "", "set --skip-empty-rows to true", "--skip-empty-rows", "a,b\n1,2\n"),
+        (
+            "a,b\n,\n1,2\n",
+            "",
+            "add --skip-empty-rows to leave such rows out, or --skip-empty-rows=false to",
+            "--skip-empty-rows",
+            "a,b\n1,2\n",
+        ),
         ("a,b\n\"x\" y,2\n", "", "--no-quotes", "--no-quotes", "a,b\n\"\"\"x\"\" y\",2\n"),
         (
             "a\n01/02/2024\n",

@@ -40,13 +40,13 @@ pub struct Options {
     #[arg(long, group = "on_disk")]
     spill: bool,
     /// Name this run; once it has finished, running it again does nothing if the job and source are unchanged
-    #[arg(long, value_name = "ID", requires = "store")]
+    #[arg(long, value_name = "ID", requires = "store", conflicts_with = "spill")]
     run_id: Option<String>,
     /// Discard the store's last run and start again
-    #[arg(long, requires = "store")]
+    #[arg(long, requires = "store", conflicts_with = "spill")]
     restart: bool,
     /// What to do with a batch that the target may or may not have
-    #[arg(long, value_name = "ACTION", value_parser = ["resend", "skip"], requires = "store")]
+    #[arg(long, value_name = "ACTION", value_parser = ["resend", "skip"], requires = "store", conflicts_with = "spill")]
     on_doubt: Option<String>,
     /// The most disk that the queue may use; a store keeps it [default: the store's own, or 10GiB for a new one]
     #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "on_disk")]
