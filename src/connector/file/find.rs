@@ -120,18 +120,21 @@ fn matches(pattern: &str, own_files: &OwnFiles) -> Result<Vec<PathBuf>> {
     let fits = |pattern: &Pattern, path: &Path| {
         pattern.matches(&path.strip_prefix(root).unwrap_or(path).to_string_lossy())
     };
-    let is_passed_over = |path: &Path| {
+    let is_passed_over = |path: &Path, is_folder: bool| {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_asked_for = || wildcard.clutter.iter().any(|part| part.matches(&name));
+        // This asks the file system, so it is spared the files that do not match.
+        let is_own = || (fits(&wildcard.whole, path) || is_folder) && own_files.contains(path);
         path != root
-            && (name.ends_with(STAGED_SUFFIX)
-                || (is_clutter(&name) && !is_asked_for())
-                || own_files.contains(path))
+            && (name.ends_with(STAGED_SUFFIX) || (is_clutter(&name) && !is_asked_for()) || is_own())
     };
 
     let mut files = Vec::new();
     let walk = walkdir::WalkDir::new(root).follow_links(true).sort_by_file_name();
-    for entry in walk.into_iter().filter_entry(|entry| !is_passed_over(entry.path())) {
+    for entry in walk
+        .into_iter()
+        .filter_entry(|entry| !is_passed_over(entry.path(), entry.file_type().is_dir()))
+    {
         match entry {
             Ok(entry) if entry.file_type().is_dir() || !fits(&wildcard.whole, entry.path()) => {}
             Ok(entry) if entry.file_type().is_file() && entry.path().to_str().is_some() => {
@@ -150,7 +153,7 @@ fn matches(pattern: &str, own_files: &OwnFiles) -> Result<Vec<PathBuf>> {
                     .unwrap_or_else(|| std::io::Error::other("its links form a loop"));
                 let is_matched = path == root
                     || wildcard.folders.iter().chain([&wildcard.whole]).any(|it| fits(it, &path));
-                if is_passed_over(&path) {
+                if is_passed_over(&path, false) {
                     continue;
                 } else if is_matched {
                     return Err(JobError::at(path)(cause));
