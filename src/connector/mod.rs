@@ -14,13 +14,16 @@
 //! after a pause, in any mode. No other error is retried.
 
 mod control;
+mod digits;
 #[cfg(feature = "doris")]
 pub mod doris;
 mod error;
 mod file;
 mod input;
 mod marks;
+mod names;
 mod output;
+mod own_files;
 mod params;
 mod registry;
 mod reject;
@@ -30,15 +33,20 @@ mod transform;
 
 pub(crate) use control::{Rates, Shared, Stop, Throttle};
 pub use error::{JobError, Result};
+#[cfg(feature = "columnar")]
+pub use file::is_decoder_panic;
 pub use input::Input;
 pub use output::Output;
 pub(crate) use output::{Reading, filtered_so_far};
+pub(crate) use own_files::OwnFiles;
 pub use params::Params;
 pub(crate) use params::{Visits, url_options};
 pub use registry::{Context, OnDoubt, Registry};
 pub use reject::Reject;
 pub(crate) use reject::{ErrorLimit, Rejects};
 use serde::{Deserialize, Serialize};
+/// The version whose `Value` these traits use.
+pub use serde_json;
 use serde_json::Value;
 pub(crate) use transform::Chain;
 pub use transform::{Transformed, Transformer};

@@ -62,6 +62,7 @@ fn what_cannot_work_is_refused_by_name_before_anything_is_sent() {
         property("group_commit", json!("async_mode")),
         property("enable_merge_commit", json!("true")),
         property("max_filter_ratio", json!(0.1)),
+        property("strict_mode", json!(false)),
         property("compress_type", json!("gz")),
         property("format", json!("parquet")),
         property("timeout", json!(0)),
@@ -94,7 +95,7 @@ fn column_names_take_the_tables_spelling_and_one_that_it_lacks_is_an_error() {
     let cluster = Cluster::doris(&COLUMNS);
     job(&cluster, 2, json!({"column": ["id", "town"]}))
         .run(RUN)
-        .exits(1, &["no column `town`; it has id, city"]);
+        .exits(1, &["no column `town`; the columns are id, city"]);
     job(&cluster, 2, json!({"column": ["id"]}))
         .run(RUN)
         .exits(1, &["row 1", "2 columns, and `column` names 1"]);

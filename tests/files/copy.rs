@@ -74,7 +74,13 @@ fn each_ambiguity_names_the_option_that_settles_it() {
         ("a;b\n1;2\n", "", "set --delimiter to \";\"", "--delimiter ;", "a,b\n1,2\n"),
         ("a;b\n1;2\n", "", "name it in --columns", "--columns a;b", "a;b\n1;2\n"),
         ("Report\n\na,b\n1,2\n", "", "set --skip-lines to 2", "--skip-lines 2", "a,b\n1,2\n"),
-        ("a,b\n,\n1,2\n", "", "set --skip-empty-rows to true", "--skip-empty-rows", "a,b\n1,2\n"),
+        (
+            "a,b\n,\n1,2\n",
+            "",
+            "add --skip-empty-rows to leave such rows out, or --skip-empty-rows=false to",
+            "--skip-empty-rows",
+            "a,b\n1,2\n",
+        ),
         ("a,b\n\"x\" y,2\n", "", "--no-quotes", "--no-quotes", "a,b\n\"\"\"x\"\" y\",2\n"),
         (
             "a\n01/02/2024\n",
@@ -146,5 +152,56 @@ fn completions_cover_the_commands_and_their_options() {
     for shell in ["bash", "zsh", "fish"] {
         let script = Sandbox::new().run(&format!("completions {shell}")).ok().stdout;
         assert!(["salvage", "print-job"].iter().all(|word| script.contains(word)), "{shell}");
+    }
+}
+
+#[test]
+fn the_size_of_a_readers_type_is_enforced() {
+    for (kind, fits, over, cause) in [
+        ("varchar(2)", "éé", "abc", "over the column's 2 characters"),
+        ("tinyint", "-128", "128", "does not fit in 8 bits"),
+        ("int", "2147483647", "99999999999999999999", "does not fit in 32 bits"),
+    ] {
+        let (rows, option) = (format!("a,b\n{fits},1\n,2\n"), format!("--type a={kind}"));
+        assert_eq!(show("a.csv", &rows, &option).ok().stdout, rows);
+        show("a.csv", format!("{rows}{over},3\n"), &option).exits(1, &["line 4", cause]);
+    }
+}
+
+/// `copy` rewords the messages of job files by their text, so each rewording has a case here or in
+/// the tests above.
+#[test]
+fn messages_speak_of_options_and_not_of_a_job_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("empty.csv", "");
+    sandbox.write("latin.csv", b"caf\xe9\n1\n");
+    sandbox.write("a.csv", "n,day\n\"1,5\",soon\n\"2,5\",later\n");
+    let mut cases = vec![
+        ("a.csv - --encoding klingon", "the source's encoding"),
+        ("a.csv - --null ,", "the target's nullFormat"),
+        ("latin.csv -", "set --encoding to"),
+        ("a.csv - --type n=double", "give it a --type, and a --number-format"),
+        ("a.csv - --type n=double --number-format 1,234.5", "as --number-format says"),
+        ("a.csv - --type day=date", "give it --type NAME=date:FORMAT"),
+        ("a.csv - --type day=date", "set --max-rejects to"),
+        ("a.csv - --type day=date --max-rejects 1", "--max-rejects allows 1"),
+    ];
+    if cfg!(feature = "sql") {
+        cases.push(("empty.csv sqlite:a.db?table=t", "are unknown, since it is empty"));
+    }
+    if cfg!(feature = "columnar") {
+        crate::python(
+            &sandbox,
+            "pq.write_table(pa.table({'l': [[1]], 't': [time(1)]}), 'a.parquet')",
+        );
+        cases.extend([
+            ("empty.csv b.parquet", "it is empty, so its columns are unknown"),
+            ("a.parquet -", "list the other columns in --columns"),
+            ("a.parquet b.orc --columns t", "give it a --type of string"),
+        ]);
+    }
+    for (arguments, phrase) in cases {
+        let ran = sandbox.run(&format!("copy {arguments}"));
+        assert!(ran.code != Some(0) && ran.stderr.contains(phrase), "{arguments}: {}", ran.stderr);
     }
 }

@@ -161,4 +161,57 @@ fn doris_takes_columns_by_name() {
     let ran = run_with(&sandbox, &copy, "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
     assert!(!ran.stderr.contains("warning"), "{}", ran.stderr);
     assert_eq!(cluster.lines(), ["007|Lyon", "8|NULL"]);
+    sandbox.write("a.jsonl", r#"{" City ": "Oslo", "id": 9}"#);
+    run_with(&sandbox, &copy.replace("a.csv", "a.jsonl"), "FOREBAY_TARGET_PASSWORD", PASSWORD).ok();
+    assert_eq!(cluster.lines()[2], "9|Oslo");
+}
+
+#[test]
+fn bytes_come_back_from_a_text_file_into_a_binary_column() {
+    let (sandbox, server) = (Sandbox::new(), Postgres::start());
+    server.sql(
+        "CREATE TABLE t (data bytea, note text);
+         INSERT INTO t VALUES ('\\x00ff10', 'AP8Q'), ('', ''), (NULL, NULL);
+         ALTER TABLE t ADD id serial; CREATE TABLE back (LIKE t)",
+    );
+    let table = |name| format!("{}?table={name}", server.url());
+    let rows = |name| server.sql(&format!("SELECT x::text FROM {name} x ORDER BY id"));
+    for file in ["t.csv", "t.jsonl"] {
+        sandbox.run(&format!("copy {} {file}", table("t"))).ok();
+        server.sql("TRUNCATE back");
+        sandbox.run(&format!("copy {file} {}", table("back"))).ok();
+        assert_eq!(rows("back"), rows("t"), "{file}");
+    }
+    sandbox.pipe(&format!("copy - {}", table("back")), "data\nno!\n").exits(1, &["not base64"]);
+
+    // Text from a table is not an encoding of anything.
+    let database = rusqlite::Connection::open(sandbox.path("shop.db")).unwrap();
+    database.execute_batch("CREATE TABLE t (note BLOB)").unwrap();
+    sandbox.run(&format!("copy {} sqlite:shop.db?table=t --columns note", table("t"))).ok();
+    sandbox.pipe("copy - sqlite:shop.db?table=t", "note\nAP8Q\n").ok();
+    assert_eq!(
+        sqlite3(&sandbox.path("shop.db"), "SELECT quote(note) FROM t"),
+        "X'41503851'\nX''\nNULL\nX'00FF10'"
+    );
+}
+
+#[test]
+fn a_server_is_refused_as_a_jobs_store_and_left_untouched() {
+    let (sandbox, server) = (Sandbox::new(), Postgres::start());
+    sandbox.write("a.csv", ROWS);
+    for options in ["", " --dry-run"] {
+        let ran = sandbox.run(&format!("copy a.csv b.csv --store {}{options}", server.url()));
+        assert!(!ran.exits(2, &["need a store in a file"]).stderr.contains(PASSWORD));
+    }
+    assert_eq!(server.sql("SELECT count(*) FROM pg_namespace WHERE nspname = 'forebay'"), "0");
+}
+
+#[test]
+fn a_name_matches_a_tables_column_as_it_does_a_files() {
+    let (sandbox, server) = (Sandbox::new(), Postgres::start());
+    server.sql(r#"CREATE TABLE t ("Name" text, "NAME" text, city text)"#);
+    let copy = format!("copy - {}?table=t --from jsonl", server.url());
+    sandbox.pipe(&copy, r#"{"name": "a"}"#).exits(1, &["more than one column is named `name`"]);
+    sandbox.pipe(&copy, r#"{"NAME": "a", " City ": "Lyon"}"#).ok();
+    assert_eq!(server.sql(r#"SELECT "NAME", city FROM t WHERE "Name" IS NULL"#), "a|Lyon");
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Flaw;
 use super::cast::{Cast, Scratch, Spelling};
 use super::field_type::FieldType;
+use crate::connector::names::{NoColumn, find_name, fold};
 use crate::connector::{DataType, JobError, Params, Result, Slice};
 use crate::record::{Column, Record};
 
@@ -18,6 +19,8 @@ struct Entry {
     origin: Origin,
     name: Option<String>,
     cast: Option<Cast>,
+    /// The type, if it has a size to enforce.
+    narrow: Option<FieldType>,
 }
 
 enum Origin {
@@ -42,6 +45,7 @@ pub(super) struct Pick<'a> {
     /// `None` for a constant.
     pub field: Option<usize>,
     pub cast: Option<&'a Cast>,
+    narrow: Option<FieldType>,
     constant: Column<'a>,
     name: Option<&'a str>,
 }
@@ -54,7 +58,8 @@ impl Pick<'_> {
             && self.name.is_some_and(|own| fold(own) == fold(name))
     }
 
-    /// Adds the column to `record`, given the value of its field if it has one.
+    /// Adds the column to `record`, given the value of its field if it has one. One that is only
+    /// too large is added all the same.
     #[inline(always)]
     pub fn push(
         &self,
@@ -66,6 +71,10 @@ impl Pick<'_> {
             (Some(value), Some(cast)) => cast.push(value, record, scratch),
             _ => record.push(value.unwrap_or(self.constant)).map(drop),
         }
+        .and_then(|()| match self.narrow {
+            Some(kind) => kind.check_size(record.get(record.len() - 1).unwrap_or(Column::Null)),
+            None => Ok(()),
+        })
         .map_err(|error| (self.field, error.to_string()))
     }
 }
@@ -143,15 +152,14 @@ impl Selection {
         if !self.has_all {
             return chosen.collect();
         }
-        let casts: HashMap<_, _> =
-            chosen.map(|pick| pick.map(|pick| (pick.field, pick.cast))).collect::<Result<_>>()?;
+        let casts: HashMap<_, _> = chosen
+            .map(|pick| pick.map(|pick| (pick.field, (pick.cast, pick.narrow))))
+            .collect::<Result<_>>()?;
         let order = reordered(&shape.names, &slice.columns)
             .unwrap_or_else(|| (0..shape.types.len()).collect());
-        let pick = |field| Pick {
-            field,
-            cast: casts.get(&field).copied().flatten(),
-            constant: Column::Null,
-            name: None,
+        let pick = |field| {
+            let (cast, narrow) = casts.get(&field).copied().unwrap_or_default();
+            Pick { field, cast, narrow, constant: Column::Null, name: None }
         };
         Ok(order.into_iter().map(Some).map(pick).collect())
     }
@@ -161,7 +169,12 @@ impl Entry {
     fn new(item: &Params<'_>, spelling: &Spelling) -> Result<Self> {
         if !item.value().is_object() {
             let name = Some(item.required_text()?.to_owned());
-            return Ok(Self { origin: Origin::Name { is_optional: false }, name, cast: None });
+            return Ok(Self {
+                origin: Origin::Name { is_optional: false },
+                name,
+                cast: None,
+                narrow: None,
+            });
         }
         let (field, pattern) = (FieldType::of(item)?, item.get("format").date_pattern()?);
         let cast = field.map(|field| Cast::new(field, pattern, spelling));
@@ -176,12 +189,18 @@ impl Entry {
             (None, None) if name.is_some() => Origin::Name { is_optional },
             _ => return Err(item.error("needs either `index` or `value`, or else `name`")),
         };
-        Ok(Self { origin, name, cast })
+        Ok(Self { origin, name, cast, narrow: field.filter(|field| field.is_narrow()) })
     }
 
     fn pick(&self, file: &str, names: &[String]) -> Result<Pick<'_>> {
         let name = self.name.as_deref();
-        let mut pick = Pick { field: None, cast: self.cast.as_ref(), constant: Column::Null, name };
+        let mut pick = Pick {
+            field: None,
+            cast: self.cast.as_ref(),
+            narrow: self.narrow,
+            constant: Column::Null,
+            name,
+        };
         match &self.origin {
             Origin::Index(index) => pick.field = Some(*index),
             Origin::Constant(value) => pick.constant = value.get(0).unwrap_or(Column::Null),
@@ -193,33 +212,6 @@ impl Entry {
         }
         Ok(pick)
     }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(super) enum NoColumn {
-    #[error("there is no column {0}")]
-    Missing(String),
-    #[error("more than one column is named `{0}`")]
-    Ambiguous(String),
-}
-
-/// The column of exactly this name, or else the one that differs only in case and outer blanks.
-pub(super) fn find_name(names: &[String], wanted: &str) -> Result<usize, NoColumn> {
-    let folded = fold(wanted);
-    let tests: [&dyn Fn(&str) -> bool; 2] = [&|name| name == wanted, &|name| fold(name) == folded];
-    for test in tests {
-        let mut found = (0..names.len()).filter(|index| test(&names[*index]));
-        match (found.next(), found.next()) {
-            (Some(index), None) => return Ok(index),
-            (Some(_), Some(_)) => return Err(NoColumn::Ambiguous(wanted.to_owned())),
-            (None, _) => {}
-        }
-    }
-    Err(NoColumn::Missing(format!("`{wanted}`; the columns are {}", names.join(", "))))
-}
-
-pub(super) fn fold(name: &str) -> String {
-    name.trim().to_lowercase()
 }
 
 /// Where each of `wanted` is in `names`, if they are the same distinct names.

@@ -60,6 +60,7 @@ pub struct Args {
 const AFTER_HELP: &str = "\
 Files end in .csv, .tsv, .jsonl, .parquet or .orc, and text may add .gz, .bz2 or .zst.
 Tables are sqlite:FILE?table=NAME, or postgres, mysql, doris or starrocks://USER@HOST:PORT/DATABASE?table=NAME.
+Doris and StarRocks are targets only.
 Passwords are read from FOREBAY_SOURCE_PASSWORD and FOREBAY_TARGET_PASSWORD.
 
 Examples:
@@ -82,7 +83,8 @@ const IN_OWN_TERMS: &[(&str, &str)] = &[
     ("`fieldDelimiter`", "--delimiter"),
     ("`skipLines`", "--skip-lines"),
     ("`encoding`", "--encoding"),
-    ("`csvReaderConfig.skipEmptyRecords`", "--skip-empty-rows"),
+    ("set `csvReaderConfig.skipEmptyRecords` to true", "add --skip-empty-rows"),
+    ("rows out, or to false", "rows out, or --skip-empty-rows=false"),
     ("`csvReaderConfig.useTextQualifier` set to false", "--no-quotes"),
     ("list just index 0 in `column`", "name it in --columns"),
     ("`column`", "--columns"),
@@ -183,7 +185,7 @@ impl Args {
         };
         let writer = match target {
             End::File(file) => file.writer(self)?,
-            End::Table(database) => database.writer(),
+            End::Table(database) => database.writer(source.is(|format| !format.is_columnar())),
         };
         let mut job = json!({"job": {"content": [{"reader": reader, "writer": writer}]}});
         if let Some(rows) = self.max_rejects {

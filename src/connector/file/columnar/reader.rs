@@ -80,16 +80,11 @@ impl<C: Container> Reader for ColumnarReader<C> {
 
     fn split(&self, _parallel: usize) -> Result<Vec<Slice>> {
         let mut files = Vec::new();
-        // Hadoop leaves `_SUCCESS` and `.crc` files beside its output.
-        let is_data = |path: &String| !path.ends_with("/_SUCCESS") && !path.ends_with(".crc");
-        for name in self.paths.files()?.into_iter().filter(is_data) {
+        for name in self.paths.files()? {
             let (contents, shape) = Self::describe(&name)?;
             let slice = Slice { name, size: contents.rows, ..Slice::default() };
             columns_used(&slice.name, &contents, &self.selection.picks(&slice, &shape)?)?;
             files.push((slice, shape));
-        }
-        if files.is_empty() {
-            return Err(JobError::Failed(format!("`path` holds no {} files", C::NAME)));
         }
         self.selection.describe(files)
     }
@@ -157,7 +152,7 @@ impl Rows<'_> {
     fn fill(&mut self, batch: &RecordBatch, row: usize) -> Option<Flaw> {
         let mut first_flaw = None;
         self.record.clear();
-        for (pick, array) in self.picks.iter().zip(&self.arrays) {
+        for (place, (pick, array)) in self.picks.iter().zip(&self.arrays).enumerate() {
             let value = array.map(|(index, kind)| {
                 value_at(batch.column(index).as_ref(), kind, row, &mut self.text)
             });
@@ -167,7 +162,9 @@ impl Rows<'_> {
             };
             if let Err(flaw) = pushed {
                 first_flaw.get_or_insert(flaw);
-                let _ = self.record.push(value);
+                if self.record.len() == place {
+                    let _ = self.record.push(value);
+                }
             }
         }
         first_flaw

@@ -16,6 +16,7 @@ use super::Dialect;
 use super::connection::{Connection, Insert, OnConflict, Sql, SqlError, unless_refused};
 use super::database::{Access, Database, statements, table_names};
 use super::field::Field;
+use crate::connector::names::find_name;
 use crate::connector::{Context, DataType, Input, JobError, Params, Result, Slice, Writer};
 
 const BATCH_ROWS: u64 = 16_384;
@@ -72,6 +73,9 @@ impl SqlWriter {
                 name,
             }));
         }
+        for database in databases.iter().filter(|_| dialect == Dialect::Sqlite) {
+            params.own_files.add(Path::new(&database.url().database));
+        }
         if tables.is_empty() {
             return Err(params.get("connection").error("must give a jdbcUrl and a table"));
         }
@@ -90,6 +94,8 @@ impl SqlWriter {
             [("exactlyOnce", Delivery::ExactlyOnce), ("atLeastOnce", Delivery::AtLeastOnce)];
         let delivery = params.get("delivery").choice(&deliveries)?.unwrap_or(Delivery::ExactlyOnce);
         let empty_as_null = params.get("emptyAsNull").flag()?.unwrap_or(true);
+        let encodings = [("base64", true), ("text", false)];
+        let has_base64 = params.get("byteEncoding").choice(&encodings)?.unwrap_or(false);
         Ok(Self {
             databases,
             tables,
@@ -100,7 +106,7 @@ impl SqlWriter {
             post_sql: statements(&params.get("postSql"))?,
             batch_rows: params.get("batchSize").limit()?.unwrap_or(BATCH_ROWS) as usize,
             batch_bytes: params.get("batchByteSize").limit()?.unwrap_or(BATCH_BYTES),
-            fitter: Fitter { dialect, formats: context.formats.clone(), empty_as_null },
+            fitter: Fitter { dialect, formats: context.formats.clone(), empty_as_null, has_base64 },
             delivery,
             records_progress: context.is_persistent && delivery == Delivery::ExactlyOnce,
         })
@@ -332,16 +338,10 @@ fn by_name(fields: &[Field], slice: &Slice) -> Sql<Vec<Field>> {
     if slice.columns.is_empty() {
         return Err(SqlError::Other(nameless(slice)));
     }
-    let find = |name: &String| {
-        let alike = || fields.iter().find(|field| field.name.to_lowercase() == name.to_lowercase());
-        fields.iter().find(|field| field.name == *name).or_else(alike).cloned().ok_or_else(|| {
-            let names: Vec<&str> = fields.iter().map(|field| field.name.as_str()).collect();
-            SqlError::Other(format!(
-                "it has no column `{name}`, which {} has; it has {}",
-                slice.name,
-                names.join(", ")
-            ))
-        })
+    let names: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
+    let find = |name: &String| match find_name(&names, name) {
+        Ok(index) => Ok(fields[index].clone()),
+        Err(cause) => Err(SqlError::Other(format!("it cannot take {}: {cause}", slice.name))),
     };
     slice.columns.iter().map(find).collect()
 }
