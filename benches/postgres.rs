@@ -96,6 +96,16 @@ fn rows(server: &Postgres, commits: usize) -> f64 {
     })
 }
 
+/// No queue can beat this: a batch as one row, with no ids, leases or consumer.
+fn bare_inserts(server: &Postgres, commits: usize) -> f64 {
+    server.sql("CREATE TABLE IF NOT EXISTS log (batch bytea); ALTER TABLE log ALTER batch SET STORAGE EXTERNAL");
+    let mut producer = server.client();
+    let insert = producer.prepare("INSERT INTO log VALUES ($1)").unwrap();
+    let put =
+        |bodies: Vec<[u8; 100]>| _ = producer.execute(&insert, &[&bodies.as_flattened()]).unwrap();
+    rate(commits, put, || BATCH)
+}
+
 fn median(mut rates: Vec<f64>) -> f64 {
     rates.sort_by(f64::total_cmp);
     rates[rates.len() / 2]
@@ -110,13 +120,18 @@ fn main() {
         server.sql("SHOW server_version")
     );
 
-    let (ours, theirs) = (0..ROUNDS)
-        .map(|_| (forebay(&channel, ROUND_COMMITS), rows(&server, ROUND_COMMITS)))
-        .unzip();
-    let (ours, theirs) = (median(ours), median(theirs));
-    println!("  forebay {ours:.0}, a row per message {theirs:.0}: {:.2}x", ours / theirs);
-    let submitted = |_| through(&channel, ROUND_COMMITS, |tx| drop(tx.submit().unwrap()));
-    println!("  forebay with receipts: {:.0}", median((0..ROUNDS).map(submitted).collect()));
+    let contestants: [(&str, &dyn Fn() -> f64); 4] = [
+        ("forebay", &|| forebay(&channel, ROUND_COMMITS)),
+        ("forebay with receipts", &|| {
+            through(&channel, ROUND_COMMITS, |tx| drop(tx.submit().unwrap()))
+        }),
+        ("a row per message", &|| rows(&server, ROUND_COMMITS)),
+        ("a bare INSERT for each batch", &|| bare_inserts(&server, ROUND_COMMITS)),
+    ];
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| contestants.map(|(_, run)| run())).collect();
+    for (index, (name, _)) in contestants.iter().enumerate() {
+        println!("  {name}: {:.0}", median(rounds.iter().map(|round| round[index]).collect()));
+    }
     println!(
         "  forebay over the next {millions} million: {:.0}",
         forebay(&channel, millions * 1_000_000 / BATCH)

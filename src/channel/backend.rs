@@ -166,6 +166,17 @@ impl Chain {
     }
 }
 
+/// The transaction has gone without hearing of the failure, so the log is all that is left.
+impl Drop for Chain {
+    fn drop(&mut self) {
+        let Some(Broken { error, parts }) = lock(&self.broken).take() else { return };
+        for part in parts.iter().filter(|part| !part.change.put.is_empty()) {
+            let (channel, events) = (part.backend.name(), part.change.put_size.events);
+            tracing::error!(channel, %error, "{events} submitted events were not stored, and their transaction was dropped");
+        }
+    }
+}
+
 pub(crate) struct Broken {
     pub error: Error,
     /// What the failed commits held, oldest first.

@@ -191,9 +191,9 @@ impl Store {
     }
 }
 
+/// Any URL, so that one with a password is never taken for a file name and quoted.
 pub(super) fn server_url(path: &Path) -> Option<&str> {
-    path.to_str()
-        .filter(|text| text.starts_with("postgres://") || text.starts_with("postgresql://"))
+    path.to_str().filter(|text| text.contains("://"))
 }
 
 pub(super) fn needs_a_file() -> Error {
@@ -209,7 +209,7 @@ fn connect(url: &str, create: bool) -> Result<Arc<dyn Storage>> {
 
 #[cfg(not(feature = "postgres"))]
 fn connect(_url: &str, _create: bool) -> Result<Arc<dyn Storage>> {
-    Err(Error::invalid("a store on PostgreSQL needs the crate's `postgres` feature"))
+    Err(Error::invalid("a store at a URL needs the crate's `postgres` feature"))
 }
 
 impl fmt::Debug for Store {

@@ -7,7 +7,7 @@ pub(super) fn hex_digits(bytes: &[u8]) -> impl Iterator<Item = u8> {
     halves.map(|half| b"0123456789abcdef"[usize::from(half)])
 }
 
-#[cfg(feature = "doris")]
+#[cfg(feature = "sql")]
 #[inline]
 pub(super) fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend(hex_digits(bytes));

@@ -80,8 +80,13 @@ impl Marks {
 /// The first and the last `N` bytes, repeated to fill a chunk.
 #[inline(always)]
 fn both_ends<const N: usize>(text: &[u8]) -> Option<[u8; 16]> {
-    let ends = [*text.first_chunk::<N>()?, *text.last_chunk()?];
-    Some(std::array::from_fn(|at| ends[at / N % 2][at % N]))
+    let widened = |bytes: &[u8; N]| {
+        let mut wide = [0; 16];
+        wide[..N].copy_from_slice(bytes);
+        u128::from_le_bytes(wide)
+    };
+    let ends = widened(text.first_chunk()?) | widened(text.last_chunk()?) << (8 * N);
+    Some((0..8 / N).fold(0, |chunk, copy| chunk | ends << (16 * N * copy)).to_le_bytes())
 }
 
 pub(super) struct Cursor<'a> {

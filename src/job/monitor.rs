@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::channel::{Channel, Stats};
-use crate::connector::{Reading, Result, Shared};
+use crate::connector::{JobError, Reading, Result, Shared};
 use crate::event::Tally;
 use crate::sync::lock;
 
@@ -52,6 +52,8 @@ pub struct Monitor(pub(super) Arc<Board>);
 
 pub(super) struct Board {
     pub shared: Shared,
+    /// The first error of any task, until the run returns it.
+    pub failure: Mutex<Option<JobError>>,
     tasks: Vec<Mutex<Task>>,
     /// What each task's reader has reported.
     pub readings: Vec<Reading>,
@@ -91,6 +93,7 @@ impl Board {
                 .map(|task| Reading { filtered: task.filtered.into(), ..Reading::default() })
                 .collect(),
             tasks: tasks.into_iter().map(Mutex::new).collect(),
+            failure: Mutex::default(),
             active: Mutex::default(),
             started: Instant::now(),
         }
@@ -119,6 +122,26 @@ impl Monitor {
     pub fn stop(&self) {
         self.0.shared.stop.request();
         lock(&self.0.active).values().for_each(Channel::close);
+    }
+
+    /// The error of a run that has failed, and still waits for a connector to return, such as a reader
+    /// whose source is silent.
+    pub fn failure(&self) -> Option<String> {
+        let failure = lock(&self.0.failure);
+        failure
+            .as_ref()
+            .filter(|error| !matches!(error, JobError::Stopped))
+            .map(JobError::to_string)
+    }
+
+    pub(super) fn fail(&self, error: JobError) {
+        let mut failure = lock(&self.0.failure);
+        // Being stopped is the echo of another thread's error, if there is one.
+        if matches!(*failure, None | Some(JobError::Stopped)) {
+            *failure = Some(error);
+        }
+        drop(failure);
+        self.stop();
     }
 
     /// The counts as of now.

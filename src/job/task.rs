@@ -1,7 +1,6 @@
 //! Running tasks: each is a reader thread, a channel and a writer thread.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
@@ -35,23 +34,14 @@ impl Tasks<'_> {
             .for_each(|task| _ = add.send(task));
         drop(add);
 
-        let first_error = Mutex::new(None);
-        let fail = |error: JobError| {
-            let mut first_error = lock(&first_error);
-            // Being stopped is the echo of another thread's error, if there is one.
-            if matches!(*first_error, None | Some(JobError::Stopped)) {
-                *first_error = Some(error);
-            }
-            drop(first_error);
-            self.monitor.stop();
-        };
+        let fail = |error| self.monitor.fail(error);
         thread::scope(|scope| {
             for _ in 0..self.pipeline.settings.parallel.min(waiting.len()) {
                 let work = || {
                     waiting
                         .iter()
-                        .try_for_each(|(index, task)| self.run(index, task, &fail))
-                        .unwrap_or_else(&fail)
+                        .try_for_each(|(index, task)| self.run(index, task))
+                        .unwrap_or_else(fail)
                 };
                 if let Err(error) = thread::Builder::new()
                     .name("forebay-writer".to_owned())
@@ -61,23 +51,17 @@ impl Tasks<'_> {
                 }
             }
         });
-        lock(&first_error).take().map_or(Ok(()), Err)
+        lock(&self.monitor.0.failure).take().map_or(Ok(()), Err)
     }
 
-    fn run(
-        &self,
-        index: usize,
-        task: &mut TaskRow,
-        fail: &(impl Fn(JobError) + Sync),
-    ) -> Result<()> {
+    fn run(&self, index: usize, task: &mut TaskRow) -> Result<()> {
         let (board, slice) = (&self.monitor.0, slice_of(task)?);
         let _span = tracing::info_span!("task", index, source = slice.name).entered();
         if slice.resume == Resume::Staged && board.shared.is_persistent {
             self.stage(index, task, &slice)?;
         }
-        let (position, stats) = self.with_channel(index, task, |channel| {
-            self.move_rows(index, task, &slice, channel, fail)
-        })?;
+        let (position, stats) =
+            self.with_channel(index, task, |channel| self.move_rows(index, task, &slice, channel))?;
         let filtered = board.readings[index].filtered.load(Relaxed);
         let done = Done { queued: stats.put, filtered, position };
         if let Some(store) = self.store {
@@ -164,21 +148,20 @@ impl Tasks<'_> {
         }
     }
 
-    /// Returns the writer's last position. Either side's error goes to `fail`, which stops the other.
+    /// Returns the writer's last position. Either side's error goes to the monitor, which stops the other.
     fn move_rows(
         &self,
         index: usize,
         task: &TaskRow,
         slice: &Slice,
         channel: &Channel,
-        fail: &(impl Fn(JobError) + Sync),
     ) -> Result<Vec<u8>> {
         let report = |error: JobError| {
             if !matches!(error, JobError::Stopped) {
                 // The error itself matters more than a failure to note it.
                 let _ = channel.report_error(&error);
             }
-            fail(error);
+            self.monitor.fail(error);
             JobError::Stopped
         };
         let read = || self.read(index, task, slice, channel);

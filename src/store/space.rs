@@ -76,6 +76,8 @@ impl Budget {
             }
             // A WAL that an outside reader holds grows with every take, so leave as much again.
             let stuck = self.wal_bytes.saturating_sub(2 * self.limits.wal_bytes());
+            // A file from under a higher limit has free pages to spare until it is shrunk.
+            let file = self.file_bytes.min(spare).max(self.live_bytes + added);
             if file + added.max(self.limits.wal_bytes()) - self.limits.wal_bytes() + 2 * stuck
                 > spare
             {

@@ -271,6 +271,15 @@ impl Writer {
         if self.blocked_at > 0 {
             return Ok(false);
         }
+        // Copying what little is left is much quicker than freeing pages one by one. But the file is then
+        // cut all at once, which would hold up a put.
+        if is_closing
+            && mostly_free
+            && (pages - free) * PAGE_BYTES <= self.round_bytes()
+            && self.sql.execute_batch("VACUUM").is_ok()
+        {
+            return self.checkpoint_now(database).map(|()| false);
+        }
         // The first commit after a checkpoint also cuts the WAL back.
         let surplus = if mostly_free { free - SPARE_PAGES } else { 0 };
         let step = surplus.min(SHRINK_PAGES).min(self.round_bytes() / PAGE_BYTES);

@@ -42,7 +42,11 @@ fn a_run_does_not_read_what_it_writes() {
     let copy = "copy . all.csv --from csv --overwrite --max-rejects 1 --store q.db --restart";
     for rejects in ["", "", " --rejects bad.csv", " --rejects bad.csv"] {
         sandbox.run(&format!("{copy}{rejects}")).exits(0, &["1 task,"]);
+        sandbox
+            .run(&format!("{copy}{rejects}"))
+            .exits(1, &["all.csv is the output, and is also among"]);
         assert_eq!(sandbox.read("all.csv"), "n,m\n1,2\n");
+        std::fs::remove_file(sandbox.path("all.csv")).unwrap();
     }
 
     let sandbox = Sandbox::new();

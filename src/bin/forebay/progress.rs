@@ -1,7 +1,7 @@
 //! What a run shows while it goes, and at its end.
 
 use std::io::IsTerminal;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
 use forebay::job::{Monitor, Summary};
@@ -11,6 +11,8 @@ use crate::failure::note;
 use crate::units::{bytes, count, counted};
 
 const REDRAW: Duration = Duration::from_millis(200);
+/// A failed run that takes this long to end says why meanwhile.
+const SLOW_FAILURE_REDRAWS: u32 = 5;
 
 /// Runs `work` under a bar on a terminal, and elsewhere with a line every `interval`.
 pub fn while_running<T>(monitor: &Monitor, interval: Duration, work: impl FnOnce() -> T) -> T {
@@ -21,16 +23,23 @@ pub fn while_running<T>(monitor: &Monitor, interval: Duration, work: impl FnOnce
     let (is_running, has_ended) = crossbeam_channel::bounded::<()>(0);
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            while has_ended.recv_timeout(if bar.is_some() { REDRAW } else { interval })
-                == Err(RecvTimeoutError::Timeout)
-            {
-                let summary = monitor.summary();
-                match &bar {
-                    Some(bar) => {
-                        bar.set_message(line(&summary));
-                        bar.set_position((summary.progress * 1000.0) as u64);
+            let (mut last_line, mut failed_redraws) = (Instant::now(), 0);
+            while has_ended.recv_timeout(REDRAW.min(interval)) == Err(RecvTimeoutError::Timeout) {
+                if let Some(error) = monitor.failure() {
+                    failed_redraws += 1;
+                    if failed_redraws == SLOW_FAILURE_REDRAWS {
+                        bar.iter().for_each(ProgressBar::finish_and_clear);
+                        note(format_args!(
+                            "waiting for the source or target to return, after: {error}"
+                        ));
                     }
-                    None => note(format_args!("{}", line(&summary))),
+                } else if let Some(bar) = &bar {
+                    let summary = monitor.summary();
+                    bar.set_message(line(&summary));
+                    bar.set_position((summary.progress * 1000.0) as u64);
+                } else if last_line.elapsed() >= interval {
+                    last_line = Instant::now();
+                    note(format_args!("{}", line(&monitor.summary())));
                 }
             }
             bar.iter().for_each(ProgressBar::finish_and_clear);

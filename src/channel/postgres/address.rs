@@ -29,6 +29,11 @@ impl Address {
             Error::invalid(format!("the PostgreSQL URL is not valid: {why}"))
         };
         let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
+            return Err(Error::invalid("a store is a file, or a URL that starts with postgres://"));
+        }
+        // The driver would end the password at the first `@`, and show the rest as the host.
+        let base = base.replacen('@', "%40", base.matches('@').count().saturating_sub(1));
         let (mut rest, mut lease_time, mut authority) = (Vec::new(), LEASE_TIME, None);
         let (mut mode, mut verify) = (SslMode::Prefer, Verify::Nothing);
         for option in query.split('&').filter(|option| !option.is_empty()) {
@@ -48,7 +53,7 @@ impl Address {
                 ("sslmode", "require") => mode = SslMode::Require,
                 ("sslmode", "verify-ca") => (mode, verify) = (SslMode::Require, Verify::Authority),
                 ("sslmode", "verify-full") => (mode, verify) = (SslMode::Require, Verify::Host),
-                _ => rest.push(option),
+                _ => rest.push(option.replace('@', "%40")),
             }
         }
         let mut config: Config = format!("{base}?{}", rest.join("&")).parse().map_err(|_| {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{STAGED_SUFFIX, disk};
-use crate::connector::{JobError, Params, Result};
+use crate::connector::{JobError, OwnFiles, Params, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum WriteMode {
@@ -32,6 +32,7 @@ pub(super) struct Destination {
     /// With a suffix, each task gets a file `name__<token>_<task><suffix>`. Without, their rows are
     /// joined in the file `name`.
     suffix: Option<String>,
+    own_files: OwnFiles,
 }
 
 /// A file's name while it is written, and afterwards.
@@ -56,8 +57,13 @@ impl Destination {
         let mode = params.get("writeMode").choice(&MODES[..2])?.unwrap_or(WriteMode::NonConflict);
         match (file.parent(), file.file_name().and_then(|name| name.to_str())) {
             (Some(folder), Some(name)) => {
-                let one_file =
-                    Self { folder: folder.to_owned(), name: name.to_owned(), mode, suffix: None };
+                let one_file = Self {
+                    folder: folder.to_owned(),
+                    name: name.to_owned(),
+                    mode,
+                    suffix: None,
+                    own_files: OwnFiles::default(),
+                };
                 Ok(Some(one_file.claimed(params)))
             }
             _ => Err(place.error("must name a file")),
@@ -89,7 +95,7 @@ impl Destination {
             true => name == own.name,
             false => own.id_of(name.as_ref()).is_some(),
         });
-        self
+        Self { own_files: params.own_files.clone(), ..self }
     }
 
     fn named(params: &Params<'_>) -> Result<Self> {
@@ -108,6 +114,7 @@ impl Destination {
             name: name.required_text()?.to_owned(),
             mode: WriteMode::Truncate,
             suffix: None,
+            own_files: OwnFiles::default(),
         })
     }
 
@@ -124,6 +131,13 @@ impl Destination {
         };
         if let (WriteMode::NonConflict, Some(existing)) = (self.mode, existing) {
             return Err(conflict(&existing));
+        }
+        // Reading it could double rows, and replacing it unread could lose some.
+        if self.is_one_file() && self.own_files.has_excluded(&one_file) {
+            return Err(JobError::Failed(format!(
+                "{} is the output, and is also among the files to read; remove it if it is old output, or write elsewhere",
+                one_file.display()
+            )));
         }
         let names = |task| {
             let own_name = format!("{}__{token}_{task:05}", self.name);

@@ -124,7 +124,7 @@ fn matches(pattern: &str, own_files: &OwnFiles) -> Result<Vec<PathBuf>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_asked_for = || wildcard.clutter.iter().any(|part| part.matches(&name));
         // This asks the file system, so it is spared the files that do not match.
-        let is_own = || (fits(&wildcard.whole, path) || is_folder) && own_files.contains(path);
+        let is_own = || (fits(&wildcard.whole, path) || is_folder) && own_files.excludes(path);
         path != root
             && (name.ends_with(STAGED_SUFFIX) || (is_clutter(&name) && !is_asked_for()) || is_own())
     };

@@ -117,7 +117,7 @@ impl<F: LineFormat> Format for Lines<F> {
             if is_awaited || unsynced >= UNSYNCED_BYTES {
                 (position, unsynced) = (outlet.sync()?, 0);
             }
-            input.commit(batch, &position)?;
+            input.submit(batch, &position)?;
         }
         outlet.sync()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::{JobError, Reject, Result, Shared, Slice};
-use crate::channel::{Batch, Channel, Take, Transaction};
+use crate::channel::{Batch, Channel, Receipt, Take, Transaction};
 use crate::event::Tally;
 use crate::exchange::{Exchanger, RecordBatch, RecordReceiver};
 
@@ -26,6 +26,8 @@ pub struct Input<'a> {
     /// Rows still in the channel that have been rejected, by this process or an earlier one.
     rejected: BTreeSet<u64>,
     unsaved_rejects: Option<Transaction>,
+    /// Of the last batch to be removed.
+    removal: Receipt,
 }
 
 impl<'a> Input<'a> {
@@ -44,6 +46,7 @@ impl<'a> Input<'a> {
             position: channel.checkpoint(POSITION)?,
             rejected: rejected.map_or(Ok(BTreeSet::new()), |ids| serde_json::from_slice(&ids))?,
             unsaved_rejects: rejects.map(Channel::begin),
+            removal: Receipt::GOOD,
             receiver: exchanger.receiver(),
             channel,
             shared,
@@ -148,6 +151,7 @@ impl<'a> Input<'a> {
     /// # Errors
     /// If the store cannot be written.
     pub fn save_rejects(&mut self) -> Result<()> {
+        self.removal.wait()?;
         if let Some(unsaved) =
             self.unsaved_rejects.as_mut().filter(|unsaved| unsaved.size().events > 0)
         {
@@ -166,7 +170,18 @@ impl<'a> Input<'a> {
         self.remove(batch.into_batch(), position)
     }
 
-    fn remove(&mut self, mut batch: Batch, position: &[u8]) -> Result<()> {
+    /// Like [`commit`](Self::commit), but the writer goes on meanwhile, and hears of a failure at its
+    /// next commit.
+    pub(super) fn submit(&mut self, batch: RecordBatch, position: &[u8]) -> Result<()> {
+        self.start_removing(batch.into_batch(), position)
+    }
+
+    fn remove(&mut self, batch: Batch, position: &[u8]) -> Result<()> {
+        self.start_removing(batch, position)?;
+        Ok(self.removal.wait()?)
+    }
+
+    fn start_removing(&mut self, mut batch: Batch, position: &[u8]) -> Result<()> {
         self.save_rejects()?;
         // Safe to forget: the next save is synced, and so is this commit with it.
         self.rejected.retain(|id| batch.get(*id).is_none());
@@ -175,7 +190,7 @@ impl<'a> Input<'a> {
             batch.checkpoint(LAST_ROW, self.last_committed.to_string());
             batch.checkpoint(POSITION, position);
         }
-        batch.commit()?;
+        self.removal = batch.submit()?;
         self.position = Some(position.to_owned());
         Ok(())
     }
@@ -190,6 +205,7 @@ impl<'a> Input<'a> {
 
     /// A task is done only if every row that was read has been through its writer.
     pub(crate) fn finish(self) -> Result<()> {
+        self.removal.wait()?;
         let stats = self.channel.stats()?;
         if !stats.finished || stats.held.events > 0 {
             return Err(JobError::Failed(format!(
@@ -206,5 +222,12 @@ impl<'a> Input<'a> {
              incomplete; start again with --restart",
             self.slice.name, self.last_taken
         ))
+    }
+}
+
+/// So that a run that fails still counts its last batch.
+impl Drop for Input<'_> {
+    fn drop(&mut self) {
+        let _ = self.removal.wait();
     }
 }

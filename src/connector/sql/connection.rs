@@ -86,7 +86,7 @@ impl Row {
         self.values.len() == self.width
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push<'a>(&mut self, column: impl Into<Column<'a>>) -> Sql<()> {
         if self.is_at_extra() { &mut self.extra } else { &mut self.values }.push(column)?;
         Ok(())
@@ -185,6 +185,11 @@ pub(super) trait Connection: Send {
     /// Appends the value of the insert's column `index`, or says why the database cannot hold it.
     fn encode(&self, value: Column<'_>, index: usize, row: &mut Vec<u8>) -> Result<(), String>;
 
+    /// Likewise for UTF-8 that goes into a column of text.
+    fn encode_text(&self, text: &[u8], index: usize, row: &mut Vec<u8>) -> Result<(), String> {
+        self.encode(str::from_utf8(text).map_err(|error| error.to_string())?.into(), index, row)
+    }
+
     fn end_row(&self, row: &mut Vec<u8>);
 
     /// The most bytes that one `load` can take.
@@ -224,11 +229,6 @@ pub(super) trait Connection: Send {
         let rows = self.rows(query)?;
         Ok(rows.first().and_then(|row| row.get(0)).unwrap_or(Column::Null).as_long(&ISO)?)
     }
-}
-
-pub(super) fn write_hex(bytes: &[u8], out: &mut Vec<u8>) {
-    let halves = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    out.extend(halves.map(|half| b"0123456789abcdef"[usize::from(half)]));
 }
 
 /// The shortest digits that read back as `value`, always with an exponent.

@@ -5,7 +5,8 @@ use mysql::Value;
 use mysql::consts::{ColumnFlags, ColumnType};
 
 use crate::connector::digits::by_shortest_digits;
-use crate::connector::sql::connection::{ISO, Row, Sql, write_double, write_hex};
+use crate::connector::digits::write_hex;
+use crate::connector::sql::connection::{ISO, Row, Sql, write_double};
 use crate::connector::sql::field::{Field, Kind};
 use crate::connector::sql::url::Url;
 use crate::record::{Column, Decimal, Formats};

@@ -256,10 +256,13 @@ impl Connection for Postgres {
 
     #[inline]
     fn encode(&self, value: Column<'_>, index: usize, row: &mut Vec<u8>) -> Result<(), String> {
-        if index > 0 {
-            row.push(b'\t');
-        }
+        row.extend((index > 0).then_some(b'\t'));
         values::write(value, self.kinds[index], row)
+    }
+
+    fn encode_text(&self, text: &[u8], index: usize, row: &mut Vec<u8>) -> Result<(), String> {
+        row.extend((index > 0).then_some(b'\t'));
+        values::write_text(text, row)
     }
 
     fn end_row(&self, row: &mut Vec<u8>) {

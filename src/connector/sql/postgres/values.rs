@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use tokio_postgres::types::Type;
 
+use crate::connector::digits::write_hex;
 use crate::connector::marks::Marks;
-use crate::connector::sql::connection::{ISO, Row, Sql, SqlError, write_double, write_hex};
+use crate::connector::sql::connection::{ISO, Row, Sql, SqlError, write_double};
 use crate::connector::sql::field::{Field, Kind};
 use crate::record::{Column, Decimal};
 
@@ -76,22 +77,23 @@ pub(super) fn read_line(
 }
 
 /// What no column type can hold, such as `infinity` or a year BC, stays text.
-#[inline]
+#[inline(always)]
 fn push(text: &str, kind: Kind, row: &mut Row) -> Sql<()> {
-    let double = || text.parse().ok().map(Column::Double);
-    let value = match kind {
-        Kind::Text(_) => return row.push(text),
-        Kind::Bool => Some(Column::Bool(matches!(text, "t" | "1"))),
-        Kind::Integer => text.parse().ok().map(Column::Long),
-        Kind::Bits(_) if let Ok(bits) = u64::from_str_radix(text, 2) => {
-            return row.push_unsigned(bits);
+    match kind {
+        Kind::Bool => row.push(matches!(text, "t" | "1")),
+        Kind::Integer if let Ok(number) = text.parse::<i64>() => row.push(number),
+        Kind::Bits(_) if let Ok(bits) = u64::from_str_radix(text, 2) => row.push_unsigned(bits),
+        Kind::Decimal(_) if let Ok(decimal) = Decimal::new(text) => row.push(decimal),
+        Kind::Decimal(_) | Kind::Float | Kind::Double if let Ok(number) = text.parse::<f64>() => {
+            row.push(number)
         }
-        Kind::Decimal(_) => Decimal::new(text).ok().map(Column::Decimal).or_else(double),
-        Kind::Float | Kind::Double => double(),
-        kind if kind.is_temporal() => ISO.parse(text).ok(),
-        _ => None,
-    };
-    row.push(value.unwrap_or(Column::String(text)))
+        _ if kind.is_temporal()
+            && let Ok(time) = ISO.parse(text) =>
+        {
+            row.push(time)
+        }
+        _ => row.push(text),
+    }
 }
 
 fn unescaped<'a>(text: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
@@ -118,7 +120,7 @@ fn from_hex<'a>(digits: &[u8], out: &'a mut Vec<u8>) -> &'a [u8] {
     out
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn write(value: Column<'_>, kind: Kind, out: &mut Vec<u8>) -> Result<(), String> {
     match (value, kind) {
         (Column::Null, _) => out.extend_from_slice(b"\\N"),
@@ -135,29 +137,35 @@ pub(super) fn write(value: Column<'_>, kind: Kind, out: &mut Vec<u8>) -> Result<
             out.extend_from_slice(b"\\\\x");
             write_hex(bytes, out);
         }
-        (Column::String(text), _) if !ESCAPED.are_in(text.as_bytes()) => {
-            out.extend_from_slice(text.as_bytes())
-        }
-        (Column::String(text), _) => {
-            let mut rest = text.as_bytes();
-            while let Some(at) = rest.iter().position(|byte| ESCAPED.contains(*byte)) {
-                out.extend_from_slice(&rest[..at]);
-                out.extend_from_slice(match rest[at] {
-                    0 => return Err("PostgreSQL cannot hold the character U+0000 in text".to_owned()),
-                    b'\t' => b"\\t",
-                    b'\n' => b"\\n",
-                    b'\r' => b"\\r",
-                    _ => b"\\\\",
-                });
-                rest = &rest[at + 1..];
-            }
-            out.extend_from_slice(rest);
-        }
+        (Column::String(text), _) => write_text(text.as_bytes(), out)?,
         (Column::Instant(utc), _) => {
             Column::Timestamp(utc).write_text(&ISO, out).map_err(|error| error.to_string())?;
             out.push(b'Z');
         }
         _ => value.write_text(&ISO, out).map_err(|error| error.to_string())?,
     }
+    Ok(())
+}
+
+#[inline]
+pub(super) fn write_text(text: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+    let mut start = 0;
+    if ESCAPED.are_in(text) {
+        let mut escaped = ESCAPED.within(text);
+        while let at = escaped.next_from(start)
+            && let Some(byte) = text.get(at)
+        {
+            out.extend_from_slice(&text[start..at]);
+            out.extend_from_slice(match byte {
+                0 => return Err("PostgreSQL cannot hold the character U+0000 in text".to_owned()),
+                b'\t' => b"\\t",
+                b'\n' => b"\\n",
+                b'\r' => b"\\r",
+                _ => b"\\\\",
+            });
+            start = at + 1;
+        }
+    }
+    out.extend_from_slice(&text[start..]);
     Ok(())
 }

@@ -2,7 +2,8 @@
 
 use rusqlite::types::ValueRef;
 
-use crate::connector::sql::connection::{ISO, Row, Sql, SqlError, write_double, write_hex};
+use crate::connector::digits::write_hex;
+use crate::connector::sql::connection::{ISO, Row, Sql, SqlError, write_double};
 use crate::connector::sql::field::{Field, Kind};
 use crate::record::{Column, Decimal};
 

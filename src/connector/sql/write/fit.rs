@@ -36,12 +36,13 @@ fn misfit<'a>(value: Column<'_>, cause: impl Into<String>) -> Fitted<'a> {
 
 impl Fitter {
     /// The result may borrow from `scratch`.
-    #[inline]
+    #[inline(always)]
     pub fn fit<'a>(&self, value: Column<'a>, kind: Kind, scratch: &'a mut Vec<u8>) -> Fitted<'a> {
         match (value, kind) {
             (Column::Null, _)
             | (_, Kind::Any)
             | (Column::Long(_), Kind::Integer | Kind::Unsigned)
+            | (Column::Bool(_), Kind::Bool)
             | (Column::Date(_), Kind::Date)
             | (Column::String(_), Kind::Text(None)) => Ok(value),
             (_, Kind::Text(most)) => self.text(value, most, scratch),

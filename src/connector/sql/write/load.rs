@@ -8,6 +8,7 @@ use super::progress::Progress;
 use super::{Delivery, SqlWriter};
 use crate::connector::sql::Dialect;
 use crate::connector::sql::connection::{Connection, Insert, OnConflict, Sql, SqlError};
+use crate::connector::sql::field::Kind;
 use crate::connector::{Input, JobError};
 use crate::exchange::RecordBatch;
 use crate::record::RecordRef;
@@ -73,7 +74,7 @@ impl Load<'_> {
                 }
                 written = batch.last_id();
             }
-            input.commit(batch, &[])?;
+            input.submit(batch, &[])?;
         }
         Ok(())
     }
@@ -105,15 +106,19 @@ impl Load<'_> {
                 )));
             }
             let mut fault = None;
-            for (index, (value, field)) in record.iter().zip(fields).enumerate() {
-                let fitted = self
-                    .writer
-                    .fitter
-                    .fit(value?, field.kind, scratch)
-                    .map_err(|Misfit(cause)| cause);
-                if let Err(cause) =
-                    fitted.and_then(|value| self.connection.encode(value, index, bytes))
-                {
+            for (index, (cell, field)) in record.cells().zip(fields).enumerate() {
+                let encoded = match (cell.text(), field.kind) {
+                    (Some(text), Kind::Text(most))
+                        if most.is_none_or(|most| text.len() <= most) =>
+                    {
+                        self.connection.encode_text(text, index, bytes)
+                    }
+                    _ => match self.writer.fitter.fit(cell.column()?, field.kind, scratch) {
+                        Ok(value) => self.connection.encode(value, index, bytes),
+                        Err(Misfit(cause)) => Err(cause),
+                    },
+                };
+                if let Err(cause) = encoded {
                     fault = Some((
                         Some(index),
                         format!("{}.{}: {cause}", self.insert.table, field.name),
