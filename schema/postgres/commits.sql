@@ -1,8 +1,12 @@
 -- Adding and removing events.
+--
+-- Starting a query costs more than its rows do here, so the usual path loops by index and calls
+-- functions in expressions, neither of which starts one.
 
 -- Accounts for events whose runs, among [p_first, p_end), have just been deleted, and deletes the
 -- segments that this leaves unused. The caller has locked the channel's `channel_takes` row.
-CREATE FUNCTION count_removed(p_channel bigint, p_first bigint, p_end bigint, p_events bigint, p_bytes bigint)
+CREATE FUNCTION count_removed(p_channel bigint, p_first bigint, p_end bigint, p_events bigint, p_bytes bigint,
+                              p_is_take boolean DEFAULT false)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     spilled bigint[];
@@ -24,7 +28,9 @@ BEGIN
         removed_bytes = CASE WHEN removed_events + p_events = c.next_id - 1 THEN c.put_bytes ELSE removed_bytes + p_bytes END,
         head_id = coalesce((SELECT first_id FROM runs WHERE channel_id = p_channel AND first_id >= t.head_id
                             ORDER BY first_id LIMIT 1), c.next_id),
-        wants_room = wants_room AND p_events = 0
+        wants_room = wants_room AND p_events = 0,
+        last_take_at = CASE WHEN p_is_take THEN clock_timestamp() ELSE last_take_at END,
+        last_error = CASE WHEN NOT p_is_take THEN last_error END
     FROM channel_state c WHERE t.id = p_channel AND c.id = p_channel;
 END $$;
 
@@ -35,6 +41,7 @@ DECLARE
     p_events bigint := part -> 'events';
     channel channel_state;
     takes channel_takes;
+    items jsonb := (part -> 'leases') || (part -> 'notes');
     item jsonb;
 BEGIN
     IF part -> 'produces' THEN
@@ -43,7 +50,8 @@ BEGIN
     IF part -> 'consumes' THEN
         PERFORM FROM channel_takes WHERE id = p_channel FOR NO KEY UPDATE;
     END IF;
-    FOR item IN SELECT jsonb_array_elements((part -> 'leases') || (part -> 'notes')) LOOP
+    FOR i IN 0 .. jsonb_array_length(items) - 1 LOOP
+        item := items -> i;
         CASE WHEN item ? 'token' THEN
             PERFORM FROM leases WHERE token = (item -> 'token')::bigint FOR UPDATE;
         WHEN item ->> 'kind' = 'revived' THEN
@@ -78,10 +86,12 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE FUNCTION apply_part(part jsonb, blobs bytea[]) RETURNS void LANGUAGE plpgsql AS $$
+-- Returns whether someone may be waiting for what it did.
+CREATE FUNCTION apply_part(part jsonb, blobs bytea[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     p_channel bigint := part -> 'channel';
     p_events bigint := part -> 'events';
+    removed bigint := part -> 'removed_events';
     is_news boolean := p_events > 0;
     new_id bigint;
     item jsonb;
@@ -95,7 +105,8 @@ BEGIN
                                  last_put_at = clock_timestamp()
         WHERE id = p_channel RETURNING next_id - p_events INTO new_id;
     END IF;
-    FOR item IN SELECT jsonb_array_elements(part -> 'segments') LOOP
+    FOR i IN 0 .. jsonb_array_length(part -> 'segments') - 1 LOOP
+        item := part -> 'segments' -> i;
         blob := item -> 'blob';
         INSERT INTO segments VALUES (p_channel, new_id, (item -> 'events')::bigint, (item -> 'bytes')::bigint,
             date_trunc('milliseconds', clock_timestamp()), (item -> 'spills')::integer, (item -> 'checksum')::bigint,
@@ -111,7 +122,8 @@ BEGIN
         new_id := new_id + (item -> 'events')::bigint;
     END LOOP;
 
-    FOR item IN SELECT jsonb_array_elements(part -> 'leases') LOOP
+    FOR i IN 0 .. jsonb_array_length(part -> 'leases') - 1 LOOP
+        item := part -> 'leases' -> i;
         DELETE FROM leases WHERE token = (item -> 'token')::bigint RETURNING * INTO ended;
         DELETE FROM runs WHERE channel_id = p_channel AND first_id >= ended.first_id AND first_id < ended.end_id
         AND token = ended.token;
@@ -128,12 +140,11 @@ BEGIN
         -- Announcing takes a server-wide lock, so a take does it only if someone may be waiting for it.
         SELECT is_news OR t.wants_room OR c.finished INTO is_news
         FROM channel_takes t JOIN channel_state c USING (id) WHERE id = p_channel;
-        PERFORM count_removed(p_channel, span_first, span_end, (part -> 'removed_events')::bigint, (part -> 'removed_bytes')::bigint);
-        UPDATE channel_takes SET last_take_at = clock_timestamp(), last_error = NULL
-        WHERE id = p_channel AND (part -> 'removed_events')::bigint > 0;
+        PERFORM count_removed(p_channel, span_first, span_end, removed, (part -> 'removed_bytes')::bigint, removed > 0);
     END IF;
 
-    FOR item IN SELECT jsonb_array_elements(part -> 'notes') LOOP
+    FOR i IN 0 .. jsonb_array_length(part -> 'notes') - 1 LOOP
+        item := part -> 'notes' -> i;
         blob := item ->> 'blob';
         CASE item ->> 'kind'
         WHEN 'checkpoint' THEN
@@ -156,9 +167,7 @@ BEGIN
         WHEN 'expect' THEN
         END CASE;
     END LOOP;
-    IF is_news THEN
-        PERFORM announce(p_channel);
-    END IF;
+    RETURN is_news;
 END $$;
 
 CREATE FUNCTION add_dead_letter(p_channel bigint, letter jsonb, p_headers bytea, p_body bytea) RETURNS void LANGUAGE sql AS $$
@@ -169,29 +178,29 @@ $$;
 -- One commit, whole or not at all. Its parts come in order of channel, and refer to `blobs` by index.
 CREATE FUNCTION commit_parts(p_committer bigint, p_commit bigint, parts jsonb, blobs bytea[]) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    earlier committers;
-    part jsonb;
     refusal text;
 BEGIN
     -- This also waits for the first sending of the commit, if that is still running.
-    INSERT INTO committers VALUES (p_committer, 0, '', now()) ON CONFLICT DO NOTHING;
-    SELECT * INTO earlier FROM committers WHERE id = p_committer FOR UPDATE;
-    IF earlier.last_commit >= p_commit THEN
-        RETURN earlier.answer;
+    INSERT INTO committers VALUES (p_committer, p_commit, 'done', now())
+    ON CONFLICT (id) DO UPDATE SET last_commit = p_commit, answer = 'done', seen_at = now()
+    WHERE committers.last_commit < p_commit;
+    IF NOT FOUND THEN
+        RETURN (SELECT answer FROM committers WHERE id = p_committer);
     END IF;
-    FOR part IN SELECT jsonb_array_elements(parts) LOOP
-        refusal := check_part(part, blobs);
-        EXIT WHEN refusal IS NOT NULL;
+    FOR i IN 0 .. jsonb_array_length(parts) - 1 LOOP
+        refusal := check_part(parts -> i, blobs);
+        IF refusal IS NOT NULL THEN
+            SET LOCAL synchronous_commit = off;
+            UPDATE committers SET answer = refusal WHERE id = p_committer;
+            RETURN refusal;
+        END IF;
     END LOOP;
-    IF refusal IS NULL THEN
-        FOR part IN SELECT jsonb_array_elements(parts) LOOP
-            PERFORM apply_part(part, blobs);
-        END LOOP;
-    ELSE
-        SET LOCAL synchronous_commit = off;
-    END IF;
-    UPDATE committers SET last_commit = p_commit, answer = coalesce(refusal, 'done'), seen_at = now() WHERE id = p_committer;
-    RETURN coalesce(refusal, 'done');
+    FOR i IN 0 .. jsonb_array_length(parts) - 1 LOOP
+        IF apply_part(parts -> i, blobs) THEN
+            PERFORM announce((parts -> i -> 'channel')::bigint);
+        END IF;
+    END LOOP;
+    RETURN 'done';
 END $$;
 
 -- Deletes the pending runs among [p_first, p_end) from outside their consumers, whose leases are

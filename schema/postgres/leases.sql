@@ -1,8 +1,9 @@
 -- Leasing. Each function is one whole operation, so that no transaction waits on a client.
 
-CREATE FUNCTION announce(p_channel bigint) RETURNS void LANGUAGE sql AS $$
-    SELECT pg_notify('forebay', p_channel::text)
-$$;
+CREATE FUNCTION announce(p_channel bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_notify('forebay', p_channel::text);
+END $$;
 
 -- Makes a run start at p_id, if one spans it.
 CREATE FUNCTION split_run(p_channel bigint, p_id bigint) RETURNS void LANGUAGE plpgsql AS $$

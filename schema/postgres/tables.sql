@@ -130,6 +130,10 @@ CREATE TABLE committers (
 
 CREATE FUNCTION refuse_outside_write() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
+    -- Not a WHEN clause, which the server would parse again for every statement.
+    IF current_setting('forebay.is_writer', true) = 'on' THEN
+        RETURN NULL;
+    END IF;
     RAISE 'only Forebay writes this store: use forebay put, take, purge or dead';
 END $$;
 
@@ -139,7 +143,6 @@ DECLARE
 BEGIN
     FOR each_table IN SELECT tablename FROM pg_tables WHERE schemaname = 'forebay' LOOP
         EXECUTE format('CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %I
-                        WHEN (current_setting(''forebay.is_writer'', true) IS DISTINCT FROM ''on'')
                         EXECUTE FUNCTION refuse_outside_write()', each_table);
     END LOOP;
 END $$;

@@ -110,7 +110,8 @@ impl Channel {
     }
 
     /// Returns once everything committed so far would survive a power cut: a spillable channel's
-    /// events, and recent takes. It does nothing for a memory channel.
+    /// events, and recent takes. It does nothing for a memory channel. Whether a submitted commit
+    /// succeeded is for its receipt to say.
     ///
     /// # Errors
     /// [`Full`](crate::Error::Full) or [`DiskFull`](crate::Error::DiskFull) if the store has no room

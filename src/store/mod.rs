@@ -53,7 +53,7 @@ pub(crate) struct Database {
     /// A failure replaces it for good, since Linux reports a failed write-back only once.
     wal: Mutex<Result<File>>,
     writer: Mutex<Writer>,
-    /// Held for writing during a checkpoint: a reader in the middle of the WAL would stop it from
+    /// Held for writing at the end of a checkpoint: a reader in the middle of the WAL would stop it from
     /// being reused.
     short_reads: RwLock<()>,
     /// As the user spelled it, for messages.

@@ -209,8 +209,12 @@ impl Writer {
     }
 
     fn checkpoint_now(&mut self, database: &Database) -> Result<()> {
-        let _no_reads = database.short_reads.write().unwrap_or_else(PoisonError::into_inner);
-        match self.checkpoint() {
+        // Consumers go on reading through the first, which usually leaves the second nothing to do.
+        let outcome = self.checkpoint().and_then(|_| {
+            let _no_reads = database.short_reads.write().unwrap_or_else(PoisonError::into_inner);
+            self.checkpoint()
+        });
+        match outcome {
             Err(fault) if fault.is_disk_full() => self.side_files.release_ballast(),
             Err(fault) => return Err(database.unknown(format!("checkpoint failed: {fault}"))),
             Ok(None) => {

@@ -151,10 +151,10 @@ impl<'a> Input<'a> {
     /// # Errors
     /// If the store cannot be written.
     pub fn save_rejects(&mut self) -> Result<()> {
-        self.removal.wait()?;
         if let Some(unsaved) =
             self.unsaved_rejects.as_mut().filter(|unsaved| unsaved.size().events > 0)
         {
+            self.removal.wait()?;
             unsaved.checkpoint(self.channel.name(), serde_json::to_vec(&self.rejected)?);
             // Waiting for room could be for ever, since this thread is the one that makes it.
             unsaved.commit_past_limit()?;
@@ -182,6 +182,7 @@ impl<'a> Input<'a> {
     }
 
     fn start_removing(&mut self, mut batch: Batch, position: &[u8]) -> Result<()> {
+        self.removal.wait()?;
         self.save_rejects()?;
         // Safe to forget: the next save is synced, and so is this commit with it.
         self.rejected.retain(|id| batch.get(*id).is_none());

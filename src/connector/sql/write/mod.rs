@@ -19,7 +19,7 @@ use super::field::Field;
 use crate::connector::names::find_name;
 use crate::connector::{Context, DataType, Input, JobError, Params, Result, Slice, Writer};
 
-const BATCH_ROWS: u64 = 16_384;
+const BATCH_ROWS: u64 = 65_536;
 const BATCH_BYTES: u64 = 8 << 20;
 
 pub(super) struct SqlWriter {
