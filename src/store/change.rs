@@ -84,6 +84,10 @@ impl Note {
         matches!(self, Self::Checkpoint { .. })
     }
 
+    pub fn revived(&self) -> Option<u64> {
+        if let Self::Revived { id } = self { Some(*id) } else { None }
+    }
+
     pub fn replaces(&self, older: &Self) -> bool {
         matches!((self, older), (Self::Checkpoint { name: a, .. }, Self::Checkpoint { name: b, .. }) | (Self::Expect { name: a, .. }, Self::Expect { name: b, .. }) if a == b)
     }

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use forebay::{Channel, Error, Store};
 
 use crate::assert_matches;
-use crate::common::PATIENCE;
+use crate::common::{PATIENCE, put_all};
 
 /// Fails where `work` would hang.
 fn in_time<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -114,4 +114,41 @@ fn impatient_commits_do_not_wait_behind_a_submit_that_has_no_room() {
     store.purge("filler").unwrap();
     tx.commit().unwrap();
     assert_eq!(crate::common::drain(&channel), [large_event(), "second".to_owned()]);
+}
+
+#[test]
+fn a_file_from_under_a_higher_limit_reuses_its_free_pages() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("q.db");
+    let store = Store::open(&path).unwrap();
+    // Too much stays for the file to be shrunk.
+    let (kept, passing) = (store.channel("kept").unwrap(), store.channel("passing").unwrap());
+    put_all(&kept, (0..80).map(|_| large_event()));
+    put_all(&passing, (0..200).map(|_| large_event()));
+    store.purge("passing").unwrap();
+
+    let store = Store::builder().disk_limit(Some(16 << 20)).open(&path).unwrap();
+    let mut tx = store.channel("kept").unwrap().begin();
+    tx.put(large_event()).unwrap();
+    tx.try_commit().unwrap();
+    assert!(path.metadata().unwrap().len() > 16 << 20);
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn a_submit_that_fails_unheard_is_logged() {
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap()).finish();
+    tracing::subscriber::with_default(subscriber, || {
+        let store = small_store();
+        fill(&store);
+        let channel = store.channel("events").unwrap();
+        let mut tx = channel.begin();
+        tx.put(large_event()).unwrap();
+        let receipt = tx.submit().unwrap();
+        channel.close();
+        assert_matches!(receipt.wait(), Err(Error::Closed));
+    });
+    let log = std::fs::read_to_string(log.path()).unwrap();
+    assert!(log.contains("1 submitted events were not stored"), "{log}");
 }

@@ -1,5 +1,6 @@
 //! The rules of runs: resuming, repeating, restarting, error limits and output modes.
 
+use std::io::{BufRead, BufReader, Write};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -276,4 +277,57 @@ fn the_library_does_not_start_a_dry_run() {
     crate::assert_matches!(job.start(RunOptions::default()), Err(JobError::Invalid(cause)) if cause.contains("dryRun"));
     assert_eq!(job.check(&RunOptions::default()).unwrap().len(), 1);
     assert_eq!(sandbox.list(""), ["in.csv"]);
+}
+
+#[test]
+fn a_failed_writer_is_reported_while_the_source_is_silent_and_ends_the_run_at_its_next_row() {
+    let sandbox = Sandbox::new();
+    sandbox.write_job(&csv_job(json!({"path": "-"}), json!({"fileFormat": "text"}), json!({})));
+    let mut running = sandbox.start("run job.json");
+    let mut stdin = running.child().stdin.take().unwrap();
+    // More than planning looks at, and then a row that plain text cannot hold.
+    stdin.write_all(("a,b\n".repeat(100) + "\"c,d\",e\n").as_bytes()).unwrap();
+    let mut lines =
+        BufReader::new(running.child().stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(
+        lines.any(|line| line.starts_with("waiting for") && line.contains("holds the delimiter"))
+    );
+    stdin.write_all(b"f,g\n").unwrap();
+    assert!(
+        lines.any(|line| line.starts_with("forebay: ") && line.contains("holds the delimiter"))
+    );
+    assert_eq!(running.wait().code, Some(1));
+}
+
+#[test]
+fn a_writer_that_is_tried_again_goes_on_from_its_last_commit() {
+    use forebay::connector::{Input, Registry, Result, Writer};
+    use forebay::job::{Job, JobError, RunOptions, Variables};
+
+    /// Counts rows in its position, and loses its connection after each.
+    struct Flaky;
+    impl Writer for Flaky {
+        fn write(&self, _: &Value, input: &mut Input<'_>) -> Result<Vec<u8>> {
+            let count = input.position().map_or(0, |position| position[0]);
+            let Some(row) = input.next_batch(1, 1000, Duration::ZERO)? else {
+                return Ok(vec![count]);
+            };
+            input.commit(row, &[count + 1])?;
+            Err(JobError::Unavailable("the line dropped".to_owned()))
+        }
+
+        fn publish(&self, written: &[(&Value, &[u8])]) -> Result<()> {
+            Err(JobError::Failed(format!("{} rows", written[0].1[0])))
+        }
+    }
+
+    let (sandbox, mut registry) = (Sandbox::new(), Registry::default());
+    sandbox.write("in.csv", "a\nb\nc\n");
+    registry.add_writer("flaky", |_, _| Ok(Flaky));
+    let reader = json!({"name": "txtfilereader", "parameter": {"path": sandbox.path("in.csv")}});
+    let text =
+        json!({"job": {"content": {"reader": reader, "writer": {"name": "flaky"}}}}).to_string();
+    let run =
+        Job::parse(&text, &Variables::default(), &registry).unwrap().start(RunOptions::default());
+    assert_eq!(run.unwrap().execute().unwrap_err().to_string(), "3 rows");
 }

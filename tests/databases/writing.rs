@@ -74,7 +74,30 @@ fn a_bad_row_stops_the_run_and_resuming_repeats_neither_rows_nor_pre_sql(server:
     );
 }
 
+/// The server has begun on such a batch before its end is encoded.
+fn bad_rows_anywhere_in_a_large_batch_are_set_aside(server: &dyn Server) {
+    let sandbox = Sandbox::new();
+    server.sql("CREATE TABLE t (n integer CHECK (n NOT IN (1, 15000, 29998)), note varchar(99))");
+    let number =
+        |n| if [0, 20_000, 29_999].contains(&n) { format!("{n}.5") } else { n.to_string() };
+    let rows: String =
+        (0..30_000).map(|n| format!("{},a note that fills the batch\n", number(n))).collect();
+    sandbox.write("in.csv", "n,note\n".to_owned() + &rows);
+    sandbox.write_job(&job(
+        csv_reader(),
+        server.writer("t", json!({})),
+        json!({"errorLimit": {"record": 6}}),
+    ));
+    sandbox.run(RUN_STORED).ok();
+    assert_eq!(
+        server.sql("SELECT count(*), count(DISTINCT n), min(n), max(n) FROM t"),
+        "29994|29994|2|29997"
+    );
+    assert_eq!(sandbox.counts(), [30_000, 29_994, 6, 0]);
+}
+
 crate::on_every_database!(
+    bad_rows_anywhere_in_a_large_batch_are_set_aside,
     write_modes_settle_a_taken_key,
     a_bad_row_stops_the_run_and_resuming_repeats_neither_rows_nor_pre_sql
 );

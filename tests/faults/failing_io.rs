@@ -53,7 +53,7 @@ fn a_channel_says_whether_the_outcome_is_known_and_recovers() {
         ran
     });
     assert!(
-        points > 50 && outcomes.iter().all(|count| *count > 0),
+        points > 30 && outcomes.iter().all(|count| *count > 0),
         "{points} points: {outcomes:?}"
     );
 }

@@ -13,6 +13,7 @@ mod failing_io;
 mod foreign_files;
 mod full_disk;
 mod mounts;
+mod recovery;
 mod shim;
 mod space;
 mod workload;

@@ -177,3 +177,41 @@ fn any_text_comes_back_the_same_in_every_dialect() {
         assert!(back.stdout == rows, "{delimiter:?}");
     }
 }
+
+/// Text is searched in blocks, and short text by its two ends.
+#[test]
+fn a_special_character_is_found_at_every_place_in_fields_of_every_length() {
+    let mut csv = String::new();
+    for length in (0..40).chain([62, 63, 64, 65, 127, 128, 129]) {
+        csv += &format!("a,{},b\n", "x".repeat(length));
+        for (place, special) in
+            (0..length).flat_map(|place| [",", "\"\"", "\n", "\r"].map(|it| (place, it)))
+        {
+            csv += &format!(
+                "a,\"{}{special}{}\",b\n",
+                "x".repeat(place),
+                "x".repeat(length - place - 1)
+            );
+        }
+    }
+    assert!(convert(&csv, json!({}), json!({})).1 == csv.as_bytes());
+    // Its three bytes make more special ones than are compared at once.
+    let (_, output) = convert(&csv, json!({}), json!({"fieldDelimiter": "、"}));
+    assert!(convert(output, json!({"fieldDelimiter": "、"}), json!({})).1 == csv.as_bytes());
+}
+
+#[test]
+fn the_header_comes_first_on_stdout_whichever_task_does() {
+    let sandbox = Sandbox::new();
+    // The first task has no row to send for a while.
+    sandbox.write("in/1.csv", "n,m\n".to_owned() + &"\n".repeat(3_000_000) + "1,1\n");
+    sandbox.write("in/2.csv", "n,m\n2,2\n");
+    let reader = json!({"name": "txtfilereader", "parameter": {"path": "in", "skipHeader": true}});
+    let writer = json!({"name": "txtfilewriter", "parameter": {"file": "-", "header": true}});
+    let setting = json!({"speed": {"channel": 2}});
+    sandbox.write_job(
+        &json!({"job": {"setting": setting, "content": {"reader": reader, "writer": writer}}}),
+    );
+    let stdout = sandbox.run("run job.json").ok().stdout;
+    assert!(["n,m\n1,1\n2,2\n", "n,m\n2,2\n1,1\n"].contains(&stdout.as_str()), "{stdout}");
+}

@@ -37,6 +37,18 @@ fn refusals_name_the_cause_and_never_the_password() {
         1,
         "cannot reach",
     );
+    let with_at = url.replace(PASSWORD, &format!("x@{PASSWORD}"));
+    refused(format!("stats {with_at}"), 1, "password authentication failed");
+    let in_query =
+        format!("postgres://127.0.0.1:{}/postgres?user=a&password=x@{PASSWORD}", server.port);
+    refused(format!("stats {in_query}"), 1, "password authentication failed");
+    for scheme in ["Postgres", "mysql", "jdbc:postgresql"] {
+        refused(
+            format!("put {} logs", url.replacen("postgres", scheme, 1)),
+            2,
+            "starts with postgres://",
+        );
+    }
     refused(format!("stats {url}?colour=blue"), 2, "not valid");
     refused(format!("stats {url}?sslmode=require"), 1, "TLS");
     for command in

@@ -64,16 +64,21 @@ impl Queue {
         self.wake(state, &[Side::Producers]);
     }
 
-    /// Whether nobody has retried or purged the dead letter since it was read.
-    fn is_still_dead(&self, state: &State, letter: u64) -> Result<bool> {
-        let Some(committer) = &self.store else {
-            return Ok(state.memory.dead.contains_key(&letter));
+    /// Whether nobody has retried or purged the dead letters of `change` since they were read.
+    fn are_still_dead(&self, state: &State, change: &Change) -> Result<bool> {
+        let letters: IdSet =
+            change.notes.iter().filter_map(Note::revived).map(|id| id..id + 1).collect();
+        let Some(committer) = self.store.as_ref().filter(|_| !letters.is_empty()) else {
+            return Ok(letters.ids().all(|id| state.memory.dead.contains_key(&id)));
         };
-        // It stays on disk until its new event is spilled, and the note stays until after that.
-        let revives =
-            |(_, note): &(u64, Note)| matches!(note, Note::Revived { id } if *id == letter);
-        Ok(!state.memory.deferred.iter().any(revives)
-            && committer.database.read(|reader| reader.has_dead_letter(&self.key, letter))?)
+        // One stays on disk until its new event is spilled, and the note stays until after that.
+        let mut revived = state.memory.deferred.iter().filter_map(|(_, note)| note.revived());
+        Ok(!revived.any(|id| letters.contains(id))
+            && committer.database.read(|reader| {
+                letters
+                    .ids()
+                    .try_fold(true, |all, id| Ok(all && reader.has_dead_letter(&self.key, id)?))
+            })?)
     }
 
     pub(super) fn submit_in_memory(
@@ -90,12 +95,8 @@ impl Queue {
         } else {
             return Err(not_one_store());
         };
-        for note in &change.notes {
-            if let Note::Revived { id } = note
-                && !self.is_still_dead(&state, *id)?
-            {
-                return Err(Error::LeaseLost { channel: self.key.name.to_string() });
-            }
+        if !change.notes.is_empty() && !self.are_still_dead(&state, change)? {
+            return Err(Error::LeaseLost { channel: self.key.name.to_string() });
         }
 
         let in_memory = state.size_in_memory(part);

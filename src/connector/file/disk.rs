@@ -44,6 +44,11 @@ pub(super) fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(JobError::at(path))
 }
 
+pub(super) fn print(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(JobError::at("stdout"))
+}
+
 pub(super) fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(JobError::at(path)(error)),

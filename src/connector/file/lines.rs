@@ -1,7 +1,6 @@
 //! Output of one line for each row. A task commits its file's length with the rows in it, and cuts
 //! the file back to that when it resumes.
 
-use std::io::{self, Write};
 use std::time::Duration;
 
 use super::Flaw;
@@ -75,6 +74,17 @@ impl<F: LineFormat> Format for Lines<F> {
             .iter()
             .try_for_each(|slice| self.header(slice).and(self.format.encoder(slice).map(drop)))?;
         Ok(Vec::new())
+    }
+
+    fn preamble(&self, slice: &Slice) -> Result<Vec<u8>> {
+        let (header, mut packed) = (self.header(slice)?, Vec::new());
+        if self.compression == Compression::None {
+            return Ok(header);
+        }
+        self.compression
+            .pack(&header, &mut packed)
+            .map(|_| packed)
+            .map_err(JobError::at("compressing"))
     }
 
     fn write(
@@ -206,13 +216,7 @@ impl Outlet {
         }
         match &mut self.file {
             Some(file) => file.append(bytes)?,
-            None => {
-                let mut stdout = io::stdout().lock();
-                stdout
-                    .write_all(bytes)
-                    .and_then(|()| stdout.flush())
-                    .map_err(JobError::at("stdout"))?;
-            }
+            None => disk::print(bytes)?,
         }
         self.text.clear();
         Ok(())
