@@ -22,7 +22,7 @@ use ours::*;
 use work::Work;
 
 const ROUNDS: usize = 5;
-const ROUND_TIME: Duration = Duration::from_millis(600);
+const ROUND_TIME: Duration = Duration::from_secs(1);
 
 type Contestant = (&'static str, fn(&Work, &Path) -> Duration);
 

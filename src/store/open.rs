@@ -231,8 +231,7 @@ fn configure(sql: &Connection, is_new: bool) -> Fallible<()> {
     // its commit, up to 16 MiB of them, since only then are they written together.
     Ok(sql.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA secure_delete = OFF;
-         PRAGMA foreign_keys = OFF; PRAGMA temp_store = MEMORY; PRAGMA cache_size = -3072;
-         PRAGMA cache_spill = -16384",
+         PRAGMA foreign_keys = OFF; PRAGMA temp_store = MEMORY; PRAGMA cache_spill = -16384",
     )?)
 }
 

@@ -21,6 +21,7 @@ const WAL_BYTES: u64 = 4 << 20;
 /// Larger rounds get a WAL that holds this many. A consumer that keeps up frees pages that the next
 /// rounds reuse, and a checkpoint copies only the last version of each.
 const ROUNDS_PER_WAL: u64 = 8;
+const CACHE_BYTES: u64 = 3 << 20;
 /// How long one attempt waits for another process's write lock, in steps of `BUSY_STEP`.
 const BUSY_STEPS: i32 = 400;
 const BUSY_STEP: Duration = Duration::from_micros(200);
@@ -196,6 +197,9 @@ impl Writer {
             // Only tuning: the round before it is committed whatever happens here.
             let keep = (target + target / 2).max(WAL_RESERVE);
             let _ = self.sql.pragma_update(None, "journal_size_limit", keep);
+            // Room for a round, or its pages would be allocated afresh each time.
+            let cache_pages = (target / ROUNDS_PER_WAL).max(CACHE_BYTES) / PAGE_BYTES;
+            let _ = self.sql.pragma_update(None, "cache_size", cache_pages);
         }
     }
 

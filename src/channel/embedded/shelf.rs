@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Instant;
@@ -9,6 +10,8 @@ use crate::event::{IdSet, Placed, Tally};
 pub(super) struct Shelf {
     entries: VecDeque<Shelved>,
     footprint: Tally,
+    /// The index that was last looked up.
+    last_found: Cell<usize>,
 }
 
 pub(super) struct Shelved {
@@ -29,11 +32,15 @@ impl Shelf {
 
     /// The index of the first segment that holds `id` or something later.
     fn index_of(&self, id: u64) -> usize {
-        match self.entries.front() {
-            // The usual case: consumers work at the front.
-            Some(front) if id < front.placed.ids().end => 0,
-            _ => self.entries.partition_point(|entry| entry.placed.ids().end <= id),
-        }
+        let holds = |at: &usize| {
+            self.entries.get(*at).is_some_and(|entry| entry.placed.ids().contains(&id))
+        };
+        // Consumers work from the front, one segment after another.
+        let likely = [self.last_found.get() + 1, 0].into_iter().find(holds);
+        let at = likely
+            .unwrap_or_else(|| self.entries.partition_point(|entry| entry.placed.ids().end <= id));
+        self.last_found.set(at);
+        at
     }
 
     /// The first segment that holds `id` or something later.
