@@ -39,6 +39,8 @@
 mod channel;
 #[cfg(feature = "job")]
 pub mod connector;
+#[cfg(any(feature = "postgres", feature = "sql"))]
+mod driver;
 mod error;
 mod event;
 mod exchange;

@@ -168,3 +168,22 @@ fn tls_checks_as_much_as_it_is_asked_to() {
     )
     .exits(1, &["TLS"]);
 }
+
+#[tokio::test]
+async fn a_job_runs_inside_an_async_runtime() {
+    use forebay::job::{Job, RunOptions, Variables};
+
+    // The test's own client is a blocking one.
+    let (server, text) = std::thread::spawn(|| {
+        let server = Postgres::start();
+        server.sql("CREATE TABLE a AS SELECT generate_series(1, 3) n; CREATE TABLE b (n integer)");
+        let text = job(server.reader("a", json!({})), server.writer("b", json!({})), json!({}));
+        (server, text.to_string())
+    })
+    .join()
+    .unwrap();
+    let job = Job::parse(&text, &Variables::default(), &Default::default()).unwrap();
+    assert_eq!(job.start(RunOptions::default()).unwrap().execute().unwrap().written, 3);
+    let sum = std::thread::spawn(move || server.sql("SELECT sum(n) FROM b")).join().unwrap();
+    assert_eq!(sum, "6");
+}

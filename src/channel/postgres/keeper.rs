@@ -50,14 +50,14 @@ impl Keeper {
 
     fn listen(self: &Arc<Self>) -> Result<Link, Failure> {
         let keeper = Arc::downgrade(self);
-        let link = self.server.connect(move |payload| {
+        let mut link = self.server.connect(move |payload| {
             let queue = keeper
                 .upgrade()
                 .zip(payload.parse().ok())
                 .and_then(|(keeper, id)| lock(&keeper.queues).get(&id).cloned());
             queue.iter().for_each(|queue| queue.signal.raise());
         })?;
-        link.run_script("LISTEN forebay; SET synchronous_commit = off")?;
+        link.listen()?;
         // Whatever was announced while nobody listened.
         self.open_queues().iter().for_each(|queue| queue.signal.raise());
         Ok(link)

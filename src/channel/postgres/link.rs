@@ -1,7 +1,4 @@
 //! Connections to the server, and calls that outlast their loss.
-//!
-//! The sockets live on one runtime thread of our own, so callers can be on any thread, inside an
-//! async runtime or not.
 
 use std::collections::HashMap;
 use std::future::poll_fn;
@@ -16,13 +13,14 @@ use tokio_postgres::{AsyncMessage, Client, Row, Statement};
 use super::Signal;
 use super::address::Address;
 use crate::channel::backend::Wait;
+use crate::driver::Driver;
 use crate::error::{Error, Result};
-use crate::sync::{self, block_on, lock};
+use crate::sync::{self, lock};
 
 const MAX_LINKS: usize = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long an operator's command goes on trying.
-const BRIEFLY: Duration = Duration::from_secs(10);
+pub(super) const BRIEFLY: Duration = Duration::from_secs(10);
 
 /// The functions count on each statement seeing what was committed before it. Generic plans and
 /// index scans suit tables that are nearly empty when analysed and large a moment later.
@@ -35,9 +33,6 @@ pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
 pub(super) struct Server {
     pub address: Address,
-    runtime: tokio::runtime::Handle,
-    /// Dropping it ends the runtime thread.
-    _running: tokio::sync::oneshot::Sender<()>,
     /// The idle connections, and how many are in use.
     pool: Mutex<(Vec<Link>, usize)>,
     returned: Condvar,
@@ -48,8 +43,11 @@ pub(super) struct Server {
 }
 
 pub(super) struct Link {
-    pub client: Client,
+    client: Client,
     statements: HashMap<&'static str, Statement>,
+    /// Dropping it ends the thread that listens, if there is one.
+    listening: Option<tokio::sync::oneshot::Sender<()>>,
+    driver: Arc<Driver>,
 }
 
 /// When a call stops trying to reach the server.
@@ -86,6 +84,8 @@ pub(super) enum Failure {
     Driver(#[from] tokio_postgres::Error),
     #[error("the server did not answer in time")]
     Silence,
+    #[error(transparent)]
+    System(#[from] std::io::Error),
 }
 
 fn describe(error: &tokio_postgres::Error) -> String {
@@ -102,6 +102,7 @@ impl Failure {
     fn is_lost_connection(&self) -> bool {
         match (self, self.code()) {
             (Self::Silence, _) => true,
+            (Self::System(_), _) => false,
             (_, Some(code)) => code.code().starts_with("08") || code.code().starts_with("57P"),
             (Self::Driver(error), None) => {
                 let io = std::error::Error::source(error)
@@ -124,50 +125,26 @@ impl Failure {
 }
 
 impl Server {
-    pub fn new(address: Address) -> Result<Self> {
-        let failed =
-            |error| Error::Storage { path: address.shown.clone(), source: Arc::new(error) };
-        let (running, stopped) = tokio::sync::oneshot::channel::<()>();
-        let (started, handle) = std::sync::mpsc::channel();
-        let run = move || match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-            Ok(runtime) => {
-                let _ = started.send(Ok(runtime.handle().clone()));
-                let _ = runtime.block_on(stopped);
-            }
-            Err(error) => drop(started.send(Err(error))),
-        };
-        std::thread::Builder::new()
-            .name("forebay-postgres".to_owned())
-            .spawn(run)
-            .map_err(failed)?;
-        let runtime = handle.recv().map_err(std::io::Error::other).flatten().map_err(failed)?;
+    pub fn new(address: Address) -> Self {
         let (pool, returned, committers, alarm) = Default::default();
-        Ok(Self { address, runtime, _running: running, pool, returned, committers, alarm })
+        Self { address, pool, returned, committers, alarm }
     }
 
-    /// `on_notice` gets the payload of each notification, on the runtime thread.
+    /// `on_notice` gets the payload of each notification.
     pub fn connect(&self, on_notice: impl Fn(&str) + Send + 'static) -> Result<Link, Failure> {
-        let (config, tls) = (self.address.config.clone(), self.address.tls.clone());
-        let connect = async move {
-            let (client, mut connection) = config.connect(tls).await?;
-            tokio::spawn(async move {
-                while let Some(Ok(message)) =
-                    poll_fn(|context| connection.poll_message(context)).await
-                {
-                    if let AsyncMessage::Notification(notice) = message {
-                        on_notice(notice.payload());
-                    }
+        let (mut driver, Address { config, tls, .. }) = (Driver::new()?, &self.address);
+        let connected = driver.run_for(CONNECT_TIMEOUT, config.connect(tls.clone()));
+        let (client, mut socket) = connected.ok_or(Failure::Silence)??;
+        driver.attach(async move {
+            while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
+                if let AsyncMessage::Notification(notice) = message {
+                    on_notice(notice.payload());
                 }
-            });
-            client.batch_execute(SETUP).await.map(|()| client)
-        };
-        let connecting =
-            self.runtime.spawn(async { tokio::time::timeout(CONNECT_TIMEOUT, connect).await });
-        let client = block_on(connecting, None)
-            .and_then(Result::ok)
-            .and_then(Result::ok)
-            .ok_or(Failure::Silence)??;
-        Ok(Link { client, statements: HashMap::new() })
+            }
+        });
+        let link =
+            Link { client, statements: HashMap::new(), listening: None, driver: Arc::new(driver) };
+        link.run_script(SETUP, CONNECT_TIMEOUT).map(|()| link)
     }
 
     pub fn query(
@@ -233,8 +210,8 @@ impl Server {
             pool = sync::wait(&self.returned, pool, None);
         }
         pool.1 += 1;
-        pool.0.retain(|link| !link.client.is_closed());
-        pool.0.pop()
+        drop(pool);
+        std::iter::from_fn(|| lock(&self.pool).0.pop()).find(Link::is_open)
     }
 
     fn give_back(&self, link: Option<Link>) {
@@ -288,11 +265,29 @@ impl Link {
             }
             self.client.query(&self.statements[sql], params).await
         };
-        Ok(block_on(call, Some(Instant::now() + timeout)).ok_or(Failure::Silence)??)
+        Ok(self.driver.run_for(timeout, call).ok_or(Failure::Silence)??)
     }
 
-    pub fn run_script(&self, script: &str) -> Result<(), Failure> {
-        Ok(block_on(self.client.batch_execute(script), Some(Instant::now() + BRIEFLY))
+    pub fn run_script(&self, script: &str, timeout: Duration) -> Result<(), Failure> {
+        Ok(self
+            .driver
+            .run_for(timeout, self.client.batch_execute(script))
             .ok_or(Failure::Silence)??)
+    }
+
+    /// Has notifications arrive from now on, between calls too.
+    pub fn listen(&mut self) -> Result<(), Failure> {
+        self.run_script("LISTEN forebay; SET synchronous_commit = off", BRIEFLY)?;
+        let ((listening, dropped), driver) =
+            (tokio::sync::oneshot::channel(), Arc::clone(&self.driver));
+        let listener = std::thread::Builder::new().name("forebay-listener".to_owned());
+        listener.spawn(move || driver.run(dropped))?;
+        self.listening = Some(listening);
+        Ok(())
+    }
+
+    fn is_open(&self) -> bool {
+        self.driver.catch_up();
+        !self.client.is_closed()
     }
 }

@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::Queue;
 use super::address::Address;
 use super::keeper::Keeper;
-use super::link::Server;
+use super::link::{BRIEFLY, Server};
 use super::wire::{self, Run, signed};
-use super::{Queue, lease};
 use crate::channel::backend::{Page, Storage, Wait};
 use crate::channel::{Channel, Stats};
 use crate::error::{Error, Result};
@@ -42,7 +42,7 @@ struct Opening {
 
 impl Session {
     pub fn connect(url: &str, create: bool) -> Result<Self> {
-        let server = Arc::new(Server::new(Address::parse(url)?)?);
+        let server = Arc::new(Server::new(Address::parse(url)?));
         ensure_schema(&server, create)?;
         let keeper = Arc::new(Keeper {
             server: Arc::clone(&server),
@@ -68,18 +68,20 @@ fn ensure_schema(server: &Server, create: bool) -> Result<()> {
     let mut link = server.connect(|_| ()).map_err(|failure| server.explain(failure))?;
     let mut look = || {
         // Held until this connection closes, so that two processes do not both create the schema.
-        link.run_script("SELECT pg_advisory_lock(hashtext('forebay'))")?;
+        link.run_script("SELECT pg_advisory_lock(hashtext('forebay'))", BRIEFLY)?;
         let sql = "SELECT count(*), count(*) FILTER (WHERE relname IN ('format', 'channel_takes')) FROM pg_class
                    WHERE relnamespace = to_regnamespace('forebay')";
-        let rows = link.query(sql, &[], 10 * lease::POLL)?;
+        let rows = link.query(sql, &[], BRIEFLY)?;
         let counts: (i64, i64) = rows
             .first()
             .map_or(Ok((0, 0)), |row| row.try_get(0).and_then(|all| Ok((all, row.try_get(1)?))))?;
         Ok(match counts {
-            (0, _) if create => link.run_script(&SCHEMA.concat()).map(|()| Ok(FORMAT_VERSION))?,
+            (0, _) if create => {
+                link.run_script(&SCHEMA.concat(), BRIEFLY).map(|()| Ok(FORMAT_VERSION))?
+            }
             (0, _) => Err("the database has no `forebay` schema"),
             (_, 2) => Ok(link
-                .query("SELECT version FROM format", &[], 10 * lease::POLL)?
+                .query("SELECT version FROM format", &[], BRIEFLY)?
                 .first()
                 .map_or(Ok(0), |row| row.try_get(0))?),
             _ => Err("the schema `forebay` is another program's"),

@@ -123,7 +123,7 @@ impl Row {
     }
 }
 
-pub(super) type OnRow<'a> = &'a mut dyn FnMut(&Row) -> Sql<()>;
+pub(super) type OnRow<'a> = &'a mut (dyn FnMut(&Row) -> Sql<()> + Send);
 
 /// What an insert does about a row whose key is taken.
 #[derive(Debug, Clone, PartialEq)]

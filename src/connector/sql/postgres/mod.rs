@@ -1,7 +1,6 @@
 //! PostgreSQL. Rows go both ways by `COPY` in its text format, which every type has.
 //!
-//! Each connection drives the asynchronous client on its own thread, since the blocking client
-//! cannot time out.
+//! It uses the asynchronous client, since the blocking one cannot time out.
 
 mod values;
 
@@ -13,7 +12,6 @@ use std::time::Duration;
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use tokio::runtime::Runtime;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config, CopyInSink, Error, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -23,6 +21,7 @@ use super::connection::{Connection, Insert, OnConflict, OnRow, Row, Sql, SqlErro
 use super::database::Login;
 use super::field::{Field, Kind};
 use super::url::{Tls, Url};
+use crate::driver::Driver;
 use crate::record::Column;
 use crate::tls::{self, Verify};
 
@@ -44,6 +43,7 @@ pub(super) struct Postgres {
     // Before `driver`, whose drop waits for the client to be gone.
     client: Client,
     driver: Driver,
+    timeout: Duration,
     kinds: Vec<Kind>,
     copy: String,
     /// Moves rows on from the inbox.
@@ -51,35 +51,6 @@ pub(super) struct Postgres {
 }
 
 type Copying = Pin<Box<CopyInSink<Cursor<Vec<u8>>>>>;
-
-struct Driver {
-    runtime: Runtime,
-    /// Ends, having said goodbye, once the client is dropped.
-    socket: Option<tokio::task::JoinHandle<Result<(), Error>>>,
-    timeout: Duration,
-}
-
-impl Driver {
-    fn wait<T>(&self, reply: impl Future<Output = Result<T, Error>>) -> Sql<T> {
-        self.runtime.block_on(self.in_time(reply))?.map_err(classify)
-    }
-
-    async fn in_time<T>(&self, reply: impl Future<Output = T>) -> Sql<T> {
-        let silent = |_| SqlError::Lost(Url::silence("socketTimeout", self.timeout));
-        tokio::time::timeout(self.timeout, reply).await.map_err(silent)
-    }
-}
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        if let Some(socket) = self.socket.take() {
-            // Only to keep the server's log quiet; the socket closes with the runtime anyway.
-            let _ = self
-                .runtime
-                .block_on(async { tokio::time::timeout(Duration::from_millis(50), socket).await });
-        }
-    }
-}
 
 impl Postgres {
     pub fn open(
@@ -108,19 +79,17 @@ impl Postgres {
         let tls = tls::client_config(verify, url.root_certificates().map(Path::new));
         let tls = MakeRustlsConnect::new(tls.map_err(SqlError::Other)?);
 
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| SqlError::Other(error.to_string()))?;
-        let connected = runtime.block_on(async {
-            tokio::time::timeout(url.connect_timeout, config.connect(tls)).await
-        });
-        let silent = |_| SqlError::Lost(Url::silence("connectTimeout", url.connect_timeout));
-        let (client, socket) = connected.map_err(silent)?.map_err(classify)?;
-        let driver =
-            Driver { socket: Some(runtime.spawn(socket)), runtime, timeout: url.socket_timeout };
+        let mut driver = Driver::new().map_err(|error| SqlError::Other(error.to_string()))?;
+        let connected = driver.run_for(url.connect_timeout, config.connect(tls));
+        let silent = || SqlError::Lost(Url::silence("connectTimeout", url.connect_timeout));
+        let (client, socket) = connected.ok_or_else(silent)?.map_err(classify)?;
+        driver.attach(socket.map(drop));
+        let timeout = url.socket_timeout;
         let mut this = Self {
             copying: None,
             client,
             driver,
+            timeout,
             kinds: Vec::new(),
             copy: String::new(),
             merge: None,
@@ -144,22 +113,32 @@ impl Postgres {
         Ok(this)
     }
 
+    fn wait<T: Send>(&self, reply: impl Future<Output = Result<T, Error>> + Send) -> Sql<T> {
+        self.driver.run(self.in_time(reply))?.map_err(classify)
+    }
+
+    async fn in_time<T>(&self, reply: impl Future<Output = T>) -> Sql<T> {
+        let silent = |_| SqlError::Lost(Url::silence("socketTimeout", self.timeout));
+        tokio::time::timeout(self.timeout, reply).await.map_err(silent)
+    }
+
     /// Sends `rows` to the `COPY` that is under way, or else to a new one.
     fn send(&mut self, rows: &[u8]) -> Sql<Copying> {
-        let start = || self.driver.wait(self.client.copy_in(&self.copy)).map(Box::pin);
-        let mut copying = self.copying.take().map_or_else(start, Ok)?;
+        let mut copying = match self.copying.take() {
+            Some(copying) => copying,
+            None => Box::pin(self.wait(self.client.copy_in(&self.copy))?),
+        };
         for piece in rows.chunks(COPY_BYTES) {
-            self.driver.wait(copying.send(Cursor::new(piece.to_vec())))?;
+            self.wait(copying.send(Cursor::new(piece.to_vec())))?;
         }
-        // The socket's task runs only while this thread waits.
-        self.driver.runtime.block_on(tokio::task::yield_now());
+        self.driver.catch_up();
         Ok(copying)
     }
 }
 
 impl Connection for Postgres {
     fn execute(&mut self, sql: &str) -> Sql<u64> {
-        let messages = self.driver.wait(self.client.simple_query(sql))?;
+        let messages = self.wait(self.client.simple_query(sql))?;
         Ok(if let Some(SimpleQueryMessage::CommandComplete(rows)) = messages.last() {
             *rows
         } else {
@@ -168,27 +147,20 @@ impl Connection for Postgres {
     }
 
     fn describe(&mut self, query: &str) -> Sql<Vec<Field>> {
-        Ok(self
-            .driver
-            .wait(self.client.prepare(query))?
-            .columns()
-            .iter()
-            .map(values::field)
-            .collect())
+        Ok(self.wait(self.client.prepare(query))?.columns().iter().map(values::field).collect())
     }
 
     fn scan(&mut self, query: &str, width: usize, on_row: OnRow<'_>) -> Sql<()> {
         let (fields, mut row, mut scratch) = (self.describe(query)?, Row::new(width), Vec::new());
         // The query may end in a comment.
-        let lines =
-            self.driver.wait(self.client.copy_out(&format!("COPY ({query}\n) TO STDOUT")))?;
-        self.driver.runtime.block_on(async {
+        let lines = self.wait(self.client.copy_out(&format!("COPY ({query}\n) TO STDOUT")))?;
+        self.driver.run(async {
             let mut lines = pin!(lines);
             loop {
                 // Most rows have arrived already, and need no timer.
                 let next = match lines.next().now_or_never() {
                     Some(next) => next,
-                    None => self.driver.in_time(lines.next()).await?,
+                    None => self.in_time(lines.next()).await?,
                 };
                 let Some(line) = next else { return Ok(()) };
                 values::read_line(&line.map_err(classify)?, &fields, &mut scratch, &mut row)?;
@@ -219,7 +191,7 @@ impl Connection for Postgres {
             "SELECT count(*) FROM pg_class WHERE oid = to_regclass({}) AND relhassubclass AND relkind = 'r'",
             self.literal(table.into())?
         );
-        let plan = self.driver.wait(self.client.query(&format!("EXPLAIN {query}"), &[]))?;
+        let plan = self.wait(self.client.query(&format!("EXPLAIN {query}"), &[]))?;
         let repeats = plan
             .iter()
             .any(|step| step.try_get(0).is_ok_and(|step: &str| step.contains("ProjectSet")));
@@ -276,10 +248,8 @@ impl Connection for Postgres {
 
     fn load(&mut self, rows: &[u8]) -> Sql<()> {
         let mut copying = self.send(rows)?;
-        self.driver.wait(copying.as_mut().finish())?;
-        self.merge
-            .as_ref()
-            .map_or(Ok(()), |merge| self.driver.wait(self.client.batch_execute(merge)))
+        self.wait(copying.as_mut().finish())?;
+        self.merge.as_ref().map_or(Ok(()), |merge| self.wait(self.client.batch_execute(merge)))
     }
 }
 

@@ -273,7 +273,7 @@ fn send(
     query: &str,
     columns: &[String],
     extra: usize,
-    mut admits: impl FnMut(&Row) -> Sql<bool>,
+    mut admits: impl FnMut(&Row) -> Sql<bool> + Send,
     output: &mut Output<'_>,
     connection: &mut dyn Connection,
 ) -> Sql<()> {
