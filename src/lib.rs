@@ -39,6 +39,7 @@
 mod channel;
 #[cfg(feature = "job")]
 pub mod connector;
+mod contract;
 #[cfg(any(feature = "postgres", feature = "sql"))]
 mod driver;
 mod error;
@@ -59,6 +60,7 @@ pub use channel::{
     Batch, Channel, ChannelBuilder, Events, Forwarder, Receipt, Refused, Stats, Store,
     StoreBuilder, Take, Transaction,
 };
+pub use contract::{DeadLetter, Kind};
 pub use error::{Error, Result};
 pub use event::{AsEvent, Event, EventRef, Headers, MAX_EVENT_BYTES, Tally};
 pub use exchange::{Exchanger, RecordBatch, RecordReceiver, RecordSender};
@@ -68,7 +70,7 @@ pub use record::{
     Column, ColumnType, DatePattern, Decimal, Formats, MAX_COLUMNS, MAX_RECORD_BYTES, Record,
     RecordError, RecordRef,
 };
-pub use store::{DeadLetter, Kind, Salvaged, Verified};
+pub use store::{Salvaged, Verified};
 pub use typed::{Codec, Delivery, Receiver, SendError, Sender};
 
 /// Runs the manual's code as documentation tests.

@@ -12,9 +12,9 @@ use std::time::{Duration, Instant};
 
 use super::receipt::{Receipt, Ticket};
 use super::{Channel, Stats};
+use crate::contract::{Attempts, Change, DeadLetter, Loaded, Note, Seal, Settings};
 use crate::error::{Error, Result};
 use crate::event::{EventRef, IdSet, Placed, Tally};
-use crate::store::{Attempts, Change, DeadLetter, Loaded, Note, Seal, Settings};
 use crate::sync::{block_on, lock};
 
 /// One channel, as whole operations.

@@ -7,9 +7,9 @@ use std::task::Poll;
 
 use super::backend::{Lease, Part, Terms, Wait};
 use super::{Channel, Receipt};
+use crate::contract::{Attempts, Change, DeadLetter, Note, Seal};
 use crate::error::{Error, Result};
 use crate::event::{EventRef, Placed, Tally};
-use crate::store::{Attempts, Change, DeadLetter, Note, Seal};
 
 /// Events leased to one consumer, in id order. There is at least one.
 ///

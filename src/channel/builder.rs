@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use super::embedded::Queue;
 use super::{Channel, Store};
+use crate::contract::{Kind, Settings};
 use crate::error::{Error, Result};
-use crate::store::{Kind, Settings};
 
 /// Sets a channel's limits, then opens it as one of the three kinds.
 ///

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::backend::{Backend, Part, Terms, Wait};
 use super::{Channel, Store};
+use crate::contract::{Change, DeadLetter, Kind, Note};
 use crate::error::{Error, Result};
 use crate::event::{SegmentList, Tally};
-use crate::store::{Change, DeadLetter, Kind, Note};
 
 const PAGE: usize = 1000;
 

@@ -4,8 +4,8 @@
 //! checkpoint. If the batch comes back after a crash and the target has its name, it has arrived.
 
 use super::{Batch, Channel, Take};
+use crate::contract::{Kind, Note};
 use crate::error::{Error, Result};
-use crate::store::{Kind, Note};
 use crate::sync::random;
 
 /// The source's checkpoint that holds its name among the target's sources.

@@ -30,9 +30,9 @@ pub use store::{Store, StoreBuilder};
 pub use take::Take;
 pub use transaction::{Refused, Transaction};
 
+use crate::contract::{Change, Kind, Note};
 use crate::error::Result;
 use crate::event::{AsEvent, Tally};
-use crate::store::{Change, Kind, Note};
 
 /// An ordered queue of events, shared by any number of producer and consumer threads.
 ///

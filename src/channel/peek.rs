@@ -1,9 +1,9 @@
 //! Reading a store's events without leasing them.
 
 use super::Store;
+use crate::contract::Loaded;
 use crate::error::Error;
 use crate::event::EventRef;
-use crate::store::Loaded;
 
 impl Store {
     /// Shows `visit` the events that the store holds of a channel, oldest first, until it returns

@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use serde::Serializer;
 
+use crate::contract::Kind;
 use crate::event::{Tally, now_millis};
-use crate::store::{ChannelRow, Kind};
+use crate::store::ChannelRow;
 
 /// A snapshot of one channel.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
@@ -37,6 +38,8 @@ pub struct Stats {
     pub dead_letters: u64,
     /// Whether the stream has been finished.
     pub finished: bool,
+    /// What the store has of [`Channel::report_error`](crate::Channel::report_error) since the last take.
+    pub last_error: Option<String>,
     /// How long the oldest event has been held.
     #[serde(rename = "oldest_age_seconds", serialize_with = "optional_seconds")]
     pub oldest_age: Option<Duration>,
@@ -66,6 +69,7 @@ impl Stats {
             damaged_events: row.damaged_events,
             dead_letters: row.dead_events,
             finished: row.finished,
+            last_error: None,
             oldest_age: oldest_at.map(|at| Duration::from_millis(now_millis().saturating_sub(at))),
             producer_wait: Duration::ZERO,
             consumer_wait: Duration::ZERO,

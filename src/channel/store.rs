@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::backend::Storage;
 use super::embedded::Session;
 use super::{Channel, Stats};
+use crate::contract::Settings;
 use crate::error::{Error, Result};
 use crate::event::Tally;
-use crate::store::{Database, Fallible, OpenOptions, Round, Settings};
+use crate::store::{Database, Fallible, OpenOptions, Round};
 
 /// Below this there would be no room beside the WAL and the ballast.
 const MIN_DISK_LIMIT: u64 = 4 << 20;

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use super::backend::{Chain, Lease, Part, Terms, Wait};
 use super::{Batch, Channel, Receipt};
+use crate::contract::{Change, Kind, Note, Settings};
 use crate::error::{Error, Result};
 use crate::event::{AsEvent, Event, Headers, MAX_EVENT_BYTES, SegmentList, Tally};
-use crate::store::{Change, Kind, Note, Settings};
 use crate::sync::{block_on, lock};
 
 /// Collects events, and commits them together, in order, or not at all.

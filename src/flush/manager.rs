@@ -9,9 +9,9 @@ use super::ledger::Ledger;
 use super::pump::Pump;
 use super::{BadEvent, FlushError, Policy, Report, Sink};
 use crate::channel::{Batch, Channel, Transaction};
+use crate::contract::Kind;
 use crate::error::Error;
 use crate::event::AsEvent;
-use crate::store::Kind;
 
 /// How often a caller looks for what nobody tells it: a failure while it waits for room, or events
 /// that another process has removed.

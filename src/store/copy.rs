@@ -9,9 +9,8 @@ use std::path::Path;
 use rusqlite::backup::{Backup, StepResult};
 
 use super::files::with_suffix;
-use super::{
-    ChannelRow, Database, Fallible, Fault, Loaded, Note, OpenOptions, Reader, Round, Spill,
-};
+use super::{ChannelRow, Database, Fallible, Fault, OpenOptions, Reader, Round, Spill};
+use crate::contract::{Loaded, Note};
 use crate::error::{Error, Result};
 use crate::event::{IdSet, Tally};
 

@@ -3,7 +3,6 @@
 //! Writes go through one connection, a [`Round`] at a time. A round is visible once written, and
 //! durable after a [`Database::sync`] that began later. Reads use a small pool.
 
-mod change;
 mod channels;
 mod copy;
 mod dead;
@@ -27,17 +26,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use r2d2_sqlite::SqliteConnectionManager;
 use rusqlite::Connection;
 
-pub(crate) use change::{Change, Note, Spill};
-pub use channels::Kind;
-pub(crate) use channels::{ChannelKey, ChannelRow, Settings};
+pub(crate) use channels::{ChannelKey, ChannelRow};
 pub use copy::Salvaged;
-pub use dead::DeadLetter;
 pub(crate) use fault::{Fallible, Fault};
 pub(crate) use files::Lock;
 pub(crate) use open::OpenOptions;
-pub(crate) use progress::{Attempts, Progress, Seal};
-pub(crate) use round::{Round, Touched};
-pub(crate) use segments::Loaded;
+pub(crate) use progress::Progress;
+pub(crate) use round::{Round, Spill, Touched};
 pub use verify::Verified;
 pub(crate) use writer::Writer;
 

@@ -7,22 +7,9 @@ use std::ops::Range;
 use rusqlite::params;
 
 use super::channels::id_of;
-use super::{ChannelKey, ChannelRow, DeadLetter, Fallible, Fault, Note, Reader, Round};
+use super::{ChannelKey, ChannelRow, Fallible, Fault, Reader, Round};
+use crate::contract::{Attempts, DeadLetter, Note, Seal};
 use crate::event::{IdSet, Tally};
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Seal {
-    pub name: String,
-    pub ids: IdSet,
-    pub bytes: u64,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Attempts {
-    pub count: u32,
-    /// The event was in a batch that crashed, so it is delivered singly.
-    pub alone: bool,
-}
 
 /// What a new consumer must know before it leases anything.
 #[derive(Debug, Default)]

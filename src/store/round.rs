@@ -9,9 +9,24 @@ use rusqlite::{Connection, params};
 
 use super::channels::ID_LIMIT;
 use super::space::{Budget, DiskLimits};
-use super::{Change, ChannelKey, ChannelRow, Fallible, Fault, Note, Reader, Spill};
+use super::{ChannelKey, ChannelRow, Fallible, Fault, Reader};
+use crate::contract::{Change, Note};
 use crate::error::Error;
 use crate::event::{IdSet, Placed, SegmentList, Tally, now_millis};
+
+/// The oldest events that a spillable channel holds in memory, on their way to disk.
+#[derive(Debug, Default)]
+pub(crate) struct Spill {
+    pub segments: Vec<Placed>,
+    /// The channel's next id on disk afterwards.
+    pub end_id: u64,
+    /// The ids of `segments` that are still pending, and their size.
+    pub pending: IdSet,
+    pub pending_size: Tally,
+    /// Events that were put and removed without reaching the disk.
+    pub passed: Tally,
+    pub notes: Vec<Note>,
+}
 
 /// What a round left of one channel.
 pub(crate) struct Touched {

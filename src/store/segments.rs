@@ -10,20 +10,10 @@ use rusqlite::{Row, params};
 
 use super::channels::id_of;
 use super::{ChannelKey, Fallible, Fault, Reader, Round};
+use crate::contract::Loaded;
 use crate::event::{
     BODY_SPILLED, HEADERS_SPILLED, IdSet, Packed, Placed, Segment, Tally, checksum,
 };
-
-/// What a read found where it expected events.
-#[derive(Debug)]
-pub(crate) enum Loaded {
-    Sound(Placed),
-    /// These ids are in a row that fails its checks, or in no row at all.
-    Unreadable {
-        ids: Range<u64>,
-        cause: String,
-    },
-}
 
 impl Round<'_> {
     /// Inserts consecutive segments.

@@ -1,7 +1,8 @@
 //! Checking a store against itself.
 
 use super::channels::id_of;
-use super::{ChannelRow, Fallible, Fault, Loaded, Reader};
+use super::{ChannelRow, Fallible, Fault, Reader};
+use crate::contract::Loaded;
 use crate::event::Tally;
 
 const PAGE_BYTES: u64 = 1 << 20;

@@ -161,6 +161,7 @@ fn the_other_views_tell_why_a_queue_is_stuck() {
     let mut sealed = channel.take(2).unwrap();
     sealed.seal("load-7").unwrap();
     channel.report_error("connection refused").unwrap();
+    assert_eq!(channel.stats().unwrap().last_error.as_deref(), Some("connection refused"));
 
     let sql = |query| sqlite3(&rig.path(), query);
     let columns =

@@ -22,6 +22,7 @@ fn the_views_show_what_is_pending_and_outside_writes_are_stopped() {
     let mut sealed = channel.take(2).unwrap();
     sealed.seal("load").unwrap();
     channel.report_error("refused").unwrap();
+    assert_eq!(channel.stats().unwrap().last_error.as_deref(), Some("refused"));
 
     assert_eq!(
         sql("SELECT count(*) FROM events WHERE id::text = body_text AND headers = '{}'"),

@@ -76,7 +76,13 @@ fn table(channels: &[Stats]) -> Vec<String> {
     let line = |row: &[String; 9]| {
         row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
     };
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+    let stuck = |stats: &Stats| {
+        Some(format!("{} is held up by: {}", stats.name, stats.last_error.as_ref()?))
+    };
+    rows.iter()
+        .map(|row| line(row).trim_end().to_owned())
+        .chain(channels.iter().filter_map(stuck))
+        .collect()
 }
 
 fn prometheus(channels: &[Stats]) -> Vec<String> {

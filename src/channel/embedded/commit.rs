@@ -8,9 +8,10 @@ use super::Queue;
 use super::waiting::Side;
 use crate::channel::backend::{Chain, Part, Terms, Wait};
 use crate::channel::receipt::Ticket;
+use crate::contract::{Change, Kind};
 use crate::error::{Error, Result};
 use crate::event::Tally;
-use crate::store::{Change, Fallible, Fault, Kind, Round, Touched};
+use crate::store::{Fallible, Fault, Round, Touched};
 
 pub(super) struct Commit {
     pub parts: Vec<Part>,

@@ -15,8 +15,9 @@ use super::commit::Commit;
 use super::pipeline::{Awaited, Guard, Pipeline};
 use crate::channel::backend::{Part, Terms};
 use crate::channel::receipt::{Receipt, Ticket};
+use crate::contract::Change;
 use crate::error::{Error, Result};
-use crate::store::{Change, ChannelKey, Database, Fallible, Lock, Round, Touched};
+use crate::store::{ChannelKey, Database, Fallible, Lock, Round, Touched};
 use crate::sync::{self, lock};
 
 pub(crate) struct Committer {

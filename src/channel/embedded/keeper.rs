@@ -9,9 +9,9 @@ use super::pipeline::Awaited;
 use super::{Committer, Queue};
 use crate::channel::backend::Wait;
 use crate::channel::dead;
+use crate::contract::Kind;
 use crate::error::Result;
 use crate::event::Tally;
-use crate::store::Kind;
 
 /// Short enough for another process's put to be seen within 50 ms.
 const TICK: Duration = Duration::from_millis(25);

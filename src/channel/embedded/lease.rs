@@ -9,9 +9,9 @@ use super::state::State;
 use super::waiting::{Side, Waiter};
 use crate::channel::backend::{Backend, Lease, Part, Terms, Wait, Want, warn_of_drops};
 use crate::channel::receipt::Receipt;
+use crate::contract::{Change, Kind, Loaded, Note};
 use crate::error::{Error, Result};
 use crate::event::{Placed, Tally};
-use crate::store::{Change, Kind, Loaded, Note};
 use crate::sync::lock;
 
 const READ_AHEAD_BYTES: u64 = 1 << 20;

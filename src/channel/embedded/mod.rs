@@ -34,8 +34,9 @@ use waiting::Side;
 use super::Stats;
 use super::backend::{Backend, Lease, Part, Terms, Wait, Want};
 use super::receipt::{Receipt, Ticket};
+use crate::contract::{Change, DeadLetter, Kind, Settings};
 use crate::error::{Error, Result};
-use crate::store::{Change, ChannelKey, ChannelRow, DeadLetter, Kind, Settings};
+use crate::store::{ChannelKey, ChannelRow};
 use crate::sync::lock;
 
 pub(crate) struct Queue {
@@ -182,12 +183,14 @@ impl Backend for Queue {
     }
 
     fn stats(&self) -> Result<Stats> {
-        let mut oldest_on_disk = None;
+        let (mut oldest_on_disk, mut last_error) = (None, None);
         if let Some(committer) = &self.store {
             committer.notice_other_processes()?;
-            oldest_on_disk = committer.database.read(|reader| reader.oldest_at(&self.key))?;
+            (oldest_on_disk, last_error) = committer
+                .database
+                .read(|reader| Ok((reader.oldest_at(&self.key)?, reader.last_error(&self.key)?)))?;
         }
-        Ok(self.lock().stats(oldest_on_disk))
+        Ok(Stats { last_error, ..self.lock().stats(oldest_on_disk) })
     }
 
     fn dead_letters(&self, ids: RangeInclusive<u64>, max: usize) -> Result<Vec<DeadLetter>> {

@@ -7,9 +7,9 @@ use super::waiting::{Side, Waiter};
 use super::{Guard, Queue};
 use crate::channel::backend::{Part, Terms, not_one_store};
 use crate::channel::receipt::Receipt;
+use crate::contract::{Change, Kind, Note};
 use crate::error::{Error, Result};
 use crate::event::{IdSet, Tally};
-use crate::store::{Change, Kind, Note};
 use crate::sync::lock;
 
 /// How many ids a spillable channel may use between two syncs.

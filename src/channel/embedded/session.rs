@@ -6,8 +6,9 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use super::{Committer, Queue};
+use crate::contract::{Kind, Note, Settings};
 use crate::error::{Error, Result};
-use crate::store::{ChannelRow, Database, Kind, Lock, Note, Settings};
+use crate::store::{ChannelRow, Database, Lock};
 use crate::sync::{lock, spawn};
 
 /// Shared by the handles that users hold. The store closes when the last one goes.

@@ -10,9 +10,10 @@ use super::state::State;
 use super::waiting::{Side, Waiter};
 use super::{Guard, Queue};
 use crate::channel::backend::Terms;
+use crate::contract::{Kind, Note};
 use crate::error::{Error, Result};
 use crate::event::IdSet;
-use crate::store::{Kind, Note, Spill};
+use crate::store::Spill;
 use crate::sync::lock;
 
 /// How much a producer moves when it finds memory full.

@@ -7,10 +7,11 @@ use std::time::Instant;
 use super::shelf::{Shelf, Shelved};
 use super::waiting::{Side, Waiters};
 use crate::channel::Stats;
+use crate::contract::{Attempts, Change, DeadLetter, Kind, Note, Seal};
 use crate::error::{Error, Result};
 use crate::event::{IdSet, Placed, Tally, now_millis};
 use crate::pace::Pace;
-use crate::store::{Attempts, Change, ChannelRow, DeadLetter, Kind, Lock, Note, Progress, Seal};
+use crate::store::{ChannelRow, Lock, Progress};
 
 /// A durable channel gains no speed from more than this in flight, or in its cache.
 const MAX_SHARE_BYTES: u64 = 16 << 20;

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::Session;
 use crate::channel::backend::{Page, Storage};
 use crate::channel::{Channel, Stats};
+use crate::contract::{DeadLetter, Settings};
 use crate::error::Result;
 use crate::event::Tally;
-use crate::store::{ChannelKey, DeadLetter, Fallible, Round, Settings};
+use crate::store::{ChannelKey, ChannelRow, Fallible, Round};
 
 const PAGE_BYTES: u64 = 1 << 20;
 
@@ -38,7 +39,11 @@ impl Storage for Session {
 
     fn stats(&self) -> Result<Vec<Stats>> {
         self.committer.database.read(|reader| {
-            let stats = |row| Ok(Stats::stored(row, reader.oldest_at(&row.key)?));
+            let stats = |row: &ChannelRow| {
+                let (oldest_at, last_error) =
+                    (reader.oldest_at(&row.key)?, reader.last_error(&row.key)?);
+                Ok(Stats { last_error, ..Stats::stored(row, oldest_at) })
+            };
             reader.channels()?.iter().map(stats).collect()
         })
     }

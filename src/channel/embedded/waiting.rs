@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::{Guard, Queue};
 use crate::channel::backend::Wait;
+use crate::contract::Kind;
 use crate::error::{Error, Result};
-use crate::store::Kind;
 use crate::sync::{self, WaitClock};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -11,9 +11,9 @@ use super::wire::Request;
 use super::{Queue, lease};
 use crate::channel::backend::{Backend, Chain, Part, Terms, Wait, not_one_store};
 use crate::channel::receipt::{Receipt, Ticket};
+use crate::contract::{Change, Note};
 use crate::error::{Error, Result};
 use crate::event::{SegmentList, Tally};
-use crate::store::{Change, Note};
 use crate::sync::{self, lock, random};
 
 /// The most that a lane sends in one commit, unless a single transaction is larger.

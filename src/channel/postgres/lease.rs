@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use super::Queue;
 use super::wire::{Run, signed};
 use crate::channel::backend::{Backend, Lease, Part, Wait, Want};
+use crate::contract::{Attempts, DeadLetter, Note, Seal};
 use crate::error::{Error, Result};
 use crate::event::Tally;
-use crate::store::{Attempts, DeadLetter, Note, Seal};
 use crate::sync::{self, lock, random};
 
 /// Nobody announces that a lease has expired, so a waiter looks again this often.

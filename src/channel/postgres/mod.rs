@@ -26,10 +26,10 @@ use signal::Signal;
 use super::Stats;
 use super::backend::{Backend, Lease, Part, Terms, Wait, Want};
 use super::receipt::Receipt;
+use crate::contract::{DeadLetter, Settings};
 use crate::error::{Error, Result};
 use crate::event::Tally;
 use crate::pace::Pace;
-use crate::store::{DeadLetter, Settings};
 use crate::sync::{WaitClock, lock};
 
 /// This process's end of one channel.

@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::link::{Params, Patience, Server};
 use super::wire::signed;
 use crate::channel::Stats;
+use crate::contract::{DeadLetter, Settings};
 use crate::error::Result;
 use crate::event::{Event, Tally, time_from_millis};
-use crate::store::{ChannelKey, ChannelRow, DeadLetter, Settings};
+use crate::store::{ChannelKey, ChannelRow};
 
 impl Server {
     pub fn ask(&self, sql: &'static str, params: Params<'_>) -> Result<Vec<tokio_postgres::Row>> {
@@ -25,7 +26,8 @@ impl Server {
     /// Of one channel, or of all.
     pub fn stats(&self, name: Option<&str>) -> Result<Vec<Stats>> {
         let sql = "SELECT name, settings::text, events, bytes, put_events, put_bytes, dropped_events, damaged_events,
-                          dead_letters, finished, (extract(epoch FROM clock_timestamp() - oldest_at) * 1000)::bigint AS age_ms
+                          dead_letters, finished, last_error,
+                          (extract(epoch FROM clock_timestamp() - oldest_at) * 1000)::bigint AS age_ms
                    FROM channels WHERE name = coalesce($1, name) ORDER BY name";
         let read = |row| {
             let number = |column| self.number(row, column);
@@ -45,7 +47,11 @@ impl Server {
             let age = self
                 .get::<Option<i64>>(row, "age_ms")?
                 .map(|age| Duration::from_millis(age.max(0).unsigned_abs()));
-            Ok(Stats { oldest_age: age, ..Stats::stored(&stored, None) })
+            Ok(Stats {
+                oldest_age: age,
+                last_error: self.get(row, "last_error")?,
+                ..Stats::stored(&stored, None)
+            })
         };
         self.ask(sql, &[&name])?.iter().map(read).collect()
     }

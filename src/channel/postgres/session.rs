@@ -14,9 +14,9 @@ use super::link::{BRIEFLY, Server};
 use super::wire::{self, Run, signed};
 use crate::channel::backend::{Page, Storage, Wait};
 use crate::channel::{Channel, Stats};
+use crate::contract::{DeadLetter, Kind, Loaded, Settings};
 use crate::error::{Error, Result};
 use crate::event::Tally;
-use crate::store::{DeadLetter, Kind, Loaded, Settings};
 use crate::sync::{self, lock};
 
 const FORMAT_VERSION: i32 = 1;

@@ -11,9 +11,9 @@ use tokio_postgres::Row;
 
 use super::link::Server;
 use crate::channel::backend::Lease;
+use crate::contract::{Attempts, Change, DeadLetter, Note};
 use crate::error::Result;
 use crate::event::{IdSet, Packed, Placed, Tally, checksum};
-use crate::store::{Attempts, Change, DeadLetter, Note};
 
 /// PostgreSQL's text cannot hold U+0000.
 pub(super) fn text(text: &str) -> String {

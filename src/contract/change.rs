@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use super::{Attempts, DeadLetter, Seal};
-use crate::event::{IdSet, Placed, Segment, Tally};
+use super::DeadLetter;
+use crate::event::{IdSet, Segment, Tally};
 
 /// Everything that one commit does to one channel.
 #[derive(Debug, Default)]
@@ -93,16 +93,16 @@ impl Note {
     }
 }
 
-/// The oldest events that a spillable channel holds in memory, on their way to disk.
-#[derive(Debug, Default)]
-pub(crate) struct Spill {
-    pub segments: Vec<Placed>,
-    /// The channel's next id on disk afterwards.
-    pub end_id: u64,
-    /// The ids of `segments` that are still pending, and their size.
-    pub pending: IdSet,
-    pub pending_size: Tally,
-    /// Events that were put and removed without reaching the disk.
-    pub passed: Tally,
-    pub notes: Vec<Note>,
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Seal {
+    pub name: String,
+    pub ids: IdSet,
+    pub bytes: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Attempts {
+    pub count: u32,
+    /// The event was in a batch that crashed, so it is delivered singly.
+    pub alone: bool,
 }
