@@ -100,7 +100,13 @@ impl StoreBuilder {
         if self.disk_limit.is_none() && self.min_free_space.is_none() {
             return Ok(());
         }
-        store.write(|round| round.set_disk_limits(self.disk_limit, self.min_free_space))
+        store.write(|round| round.set_disk_limits(self.disk_limit, self.min_free_space))?;
+        // A WAL from under a higher limit would keep puts out until the keeper got to it.
+        let database = store.database()?;
+        match database.writer().shrink_step(database, false) {
+            Ok(_) | Err(Error::TimedOut | Error::DiskFull { .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 }
 

@@ -260,7 +260,9 @@ impl<'a> Round<'a> {
             (total.unwrap_or(stored.total), min_free.unwrap_or(stored.min_free));
         let storable = |limit: Option<u64>| limit.map(|limit| limit.min(i64::MAX as u64 / 2));
         let update = "UPDATE store_settings SET disk_limit = ?, min_free_space = ?";
-        self.run(update, [storable(total), storable(min_free)]).map(drop)
+        self.run(update, [storable(total), storable(min_free)])?;
+        self.budget = Some(Budget::measure(&self.reader, self.wal)?);
+        Ok(())
     }
 
     /// Cuts free pages off the end of the file.
@@ -274,7 +276,7 @@ impl<'a> Round<'a> {
         Ok(self.sql.pragma(None, "incremental_vacuum", pages, |_| Ok(()))?)
     }
 
-    /// The disk limits, if the round added events and so had to read them.
+    /// The disk limits, if the round has changed them, or added events and so had to read them.
     pub(super) fn disk_limits_seen(&self) -> Option<DiskLimits> {
         self.budget.as_ref().map(|budget| budget.limits)
     }
