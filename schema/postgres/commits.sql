@@ -94,6 +94,7 @@ DECLARE
     removed bigint := part -> 'removed_events';
     is_news boolean := p_events > 0;
     new_id bigint;
+    items jsonb;
     item jsonb;
     blob integer;
     ended leases;
@@ -105,8 +106,9 @@ BEGIN
                                  last_put_at = clock_timestamp()
         WHERE id = p_channel RETURNING next_id - p_events INTO new_id;
     END IF;
-    FOR i IN 0 .. jsonb_array_length(part -> 'segments') - 1 LOOP
-        item := part -> 'segments' -> i;
+    items := part -> 'segments';
+    FOR i IN 0 .. jsonb_array_length(items) - 1 LOOP
+        item := items -> i;
         blob := item -> 'blob';
         INSERT INTO segments VALUES (p_channel, new_id, (item -> 'events')::bigint, (item -> 'bytes')::bigint,
             date_trunc('milliseconds', clock_timestamp()), (item -> 'spills')::integer, (item -> 'checksum')::bigint,
@@ -122,8 +124,9 @@ BEGIN
         new_id := new_id + (item -> 'events')::bigint;
     END LOOP;
 
-    FOR i IN 0 .. jsonb_array_length(part -> 'leases') - 1 LOOP
-        item := part -> 'leases' -> i;
+    items := part -> 'leases';
+    FOR i IN 0 .. jsonb_array_length(items) - 1 LOOP
+        item := items -> i;
         DELETE FROM leases WHERE token = (item -> 'token')::bigint RETURNING * INTO ended;
         DELETE FROM runs WHERE channel_id = p_channel AND first_id >= ended.first_id AND first_id < ended.end_id
         AND token = ended.token;
@@ -143,8 +146,9 @@ BEGIN
         PERFORM count_removed(p_channel, span_first, span_end, removed, (part -> 'removed_bytes')::bigint, removed > 0);
     END IF;
 
-    FOR i IN 0 .. jsonb_array_length(part -> 'notes') - 1 LOOP
-        item := part -> 'notes' -> i;
+    items := part -> 'notes';
+    FOR i IN 0 .. jsonb_array_length(items) - 1 LOOP
+        item := items -> i;
         blob := item ->> 'blob';
         CASE item ->> 'kind'
         WHEN 'checkpoint' THEN

@@ -215,3 +215,12 @@ fn the_header_comes_first_on_stdout_whichever_task_does() {
     let stdout = sandbox.run("run job.json").ok().stdout;
     assert!(["n,m\n1,1\n2,2\n", "n,m\n2,2\n1,1\n"].contains(&stdout.as_str()), "{stdout}");
 }
+
+#[test]
+fn stdout_has_its_header_again_when_a_run_that_printed_no_row_resumes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", b"n,m\n\xff,1\n2,2\n");
+    sandbox.run("copy in.csv - --store q.db").exits(1, &["line 2"]);
+    let resumed = sandbox.run("copy in.csv - --store q.db --max-rejects 1").exits(0, &["resuming"]);
+    assert_eq!(resumed.stdout, "n,m\n2,2\n");
+}

@@ -70,9 +70,7 @@ impl Committer {
                 (false, _) if pipeline.can_write() => self.write(pipeline),
                 (true, _) if pipeline.can_sync() => self.sync_written(pipeline),
                 // A round that panicked took its commits with it.
-                (_, Some(error))
-                    if !pipeline.is_writing && !pipeline.is_syncing && pipeline.is_idle() =>
-                {
+                (_, Some(error)) if pipeline.has_failed_every_commit() => {
                     ticket.complete(Err(error.clone()));
                     pipeline
                 }
@@ -252,10 +250,10 @@ impl Committer {
             pipeline.unsynced.drain(..).flat_map(|round| round.commits).collect();
         commits.append(&mut pipeline.parked);
         commits.extend(pipeline.line.drain(..));
+        pipeline.failing += 1;
         drop(pipeline);
         self.open_queues().iter().for_each(|queue| queue.fail(error));
         commits.into_iter().for_each(|commit| commit.fail(error.clone()));
-        // Unlocking wakes those whose commits have just failed.
-        drop(self.lock());
+        self.lock().failing -= 1;
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Pipeline {
     pub needs_keeper: bool,
     pub is_stopping: bool,
     pub failure: Option<Error>,
+    /// Threads that are handing the failure to the commits that were waiting.
+    pub failing: usize,
     sleepers: Vec<Sleeper>,
 }
 
@@ -73,10 +75,15 @@ impl Pipeline {
         self.line.is_empty() && self.unsynced.is_empty() && !self.is_writing
     }
 
+    /// The store has stopped, and no thread still holds a commit whose outcome it will tell.
+    pub fn has_failed_every_commit(&self) -> bool {
+        self.failure.is_some() && self.failing == 0 && !self.is_syncing && self.is_idle()
+    }
+
     /// The threads to wake now.
     fn call_sleepers(&mut self) -> Vec<Thread> {
         let (mut needs_writer, mut needs_syncer) = (self.can_write(), self.can_sync());
-        let has_failed = self.failure.is_some() && !self.is_writing && !self.is_syncing;
+        let has_failed = self.has_failed_every_commit();
         let mut called = Vec::new();
         for Sleeper { thread, awaited, is_called } in &mut self.sleepers {
             let (is_over, would_write, would_sync) = match awaited {

@@ -1,6 +1,7 @@
 //! Output of one line for each row. A task commits its file's length with the rows in it, and cuts
 //! the file back to that when it resumes.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use super::Flaw;
@@ -13,6 +14,7 @@ use super::writer::{FileWriter, Format, Target, Written};
 use crate::connector::{Input, JobError, Params, Result, Slice};
 use crate::exchange::RecordBatch;
 use crate::record::RecordRef;
+use crate::sync::lock;
 
 /// Each commit in persistent mode costs a sync of the file, so its batches are large.
 const SYNCED_BATCH_BYTES: u64 = 4 << 20;
@@ -41,6 +43,17 @@ pub(super) struct Lines<F> {
     format: F,
     charset: Option<Charset>,
     pub compression: Compression,
+    stdout_header: Mutex<StdoutHeader>,
+}
+
+/// Tasks share stdout, and any of them may be the first to print.
+#[derive(Default, PartialEq)]
+enum StdoutHeader {
+    /// An earlier process began the run, so it is due only if the first task has committed nothing.
+    #[default]
+    Resumed,
+    Due,
+    Printed,
 }
 
 impl<F: LineFormat> Lines<F> {
@@ -50,11 +63,17 @@ impl<F: LineFormat> Lines<F> {
             format,
             charset: Charset::for_writing(params)?,
             compression: Compression::for_writing(params)?,
+            stdout_header: Mutex::default(),
         })
     }
 
     pub fn plain(format: F) -> Self {
-        Self { format, charset: None, compression: Compression::None }
+        Self {
+            format,
+            charset: None,
+            compression: Compression::None,
+            stdout_header: Mutex::default(),
+        }
     }
 
     pub fn writing_to(self, destination: Option<Destination>) -> FileWriter {
@@ -76,15 +95,8 @@ impl<F: LineFormat> Format for Lines<F> {
         Ok(Vec::new())
     }
 
-    fn preamble(&self, slice: &Slice) -> Result<Vec<u8>> {
-        let (header, mut packed) = (self.header(slice)?, Vec::new());
-        if self.compression == Compression::None {
-            return Ok(header);
-        }
-        self.compression
-            .pack(&header, &mut packed)
-            .map(|_| packed)
-            .map_err(JobError::at("compressing"))
+    fn prepare(&self) {
+        *lock(&self.stdout_header) = StdoutHeader::Due;
     }
 
     fn write(
@@ -102,10 +114,18 @@ impl<F: LineFormat> Format for Lines<F> {
                 disk::sync_parent(&names.hidden)?;
             }
         }
-        if length.is_none() && !target.is_continuation {
+        outlet.needs_member = length.is_none();
+        let is_start = length.is_none() && !target.is_continuation;
+        if outlet.file.is_none() {
+            let mut header = lock(&self.stdout_header);
+            if *header == StdoutHeader::Due || (*header == StdoutHeader::Resumed && is_start) {
+                outlet.text = self.header(&slice)?;
+                outlet.flush()?;
+                *header = StdoutHeader::Printed;
+            }
+        } else if is_start {
             outlet.text = self.header(&slice)?;
         }
-        outlet.needs_member = length.is_none();
 
         let mut encode = self.format.encoder(&slice)?;
         let mut encode = |record: RecordRef<'_>, out: &mut Vec<u8>| {

@@ -19,11 +19,8 @@ pub(super) struct FileWriter {
 pub(super) struct Target {
     /// `None` is stdout.
     pub names: Option<Names>,
-    /// Whether its rows follow another task's, or `preamble`, and so need no header.
+    /// Whether its rows follow another task's, and so need no header.
     pub is_continuation: bool,
-    /// What stdout gets before any task starts, since any of them may be the first to print.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    preamble: Vec<u8>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<Field>,
 }
@@ -40,10 +37,8 @@ pub(super) trait Format: Send + Sync {
     /// Checks that the slices can be written, and returns the columns to be kept for the run.
     fn plan(&self, slices: &[Slice]) -> Result<Vec<Field>>;
 
-    /// What a stream of `slice` starts with.
-    fn preamble(&self, _slice: &Slice) -> Result<Vec<u8>> {
-        Ok(Vec::new())
-    }
+    /// Hears that this process begins the run.
+    fn prepare(&self) {}
 
     /// As [`Writer::write`].
     fn write(
@@ -68,17 +63,11 @@ impl Writer for FileWriter {
         let planned =
             self.destination.as_ref().map(|destination| destination.plan(token, slices.len()));
         let mut names = planned.transpose()?.into_iter().flatten();
-        let is_stdout = self.destination.is_none();
-        let is_joined = self.destination.as_ref().is_some_and(Destination::is_one_file);
+        let is_joined = self.destination.as_ref().is_none_or(Destination::is_one_file);
         let target = |task| {
             let target = Target {
                 names: names.next(),
-                is_continuation: is_stdout || (is_joined && task > 0),
-                preamble: if is_stdout && task == 0 {
-                    self.format.preamble(&slices[0])?
-                } else {
-                    Vec::new()
-                },
+                is_continuation: is_joined && task > 0,
                 fields: fields.clone(),
             };
             Ok(serde_json::to_value(target)?)
@@ -87,13 +76,9 @@ impl Writer for FileWriter {
     }
 
     fn prepare(&self, targets: &[&Value]) -> Result<()> {
-        match first_of(targets) {
-            Some(Target { names: Some(names), .. }) => {
-                names.hidden.parent().map_or(Ok(()), disk::create_folder)
-            }
-            Some(Target { preamble, .. }) => disk::print(&preamble),
-            None => Ok(()),
-        }
+        self.format.prepare();
+        let names = first_names(targets);
+        names.as_ref().and_then(|names| names.hidden.parent()).map_or(Ok(()), disk::create_folder)
     }
 
     fn write(&self, target: &Value, input: &mut Input<'_>) -> Result<Vec<u8>> {
@@ -116,13 +101,11 @@ impl Writer for FileWriter {
     }
 
     fn clean_up(&self, targets: &[&Value]) -> Result<()> {
-        first_of(targets)
-            .and_then(|first| first.names)
-            .map_or(Ok(()), |names| names.remove_all_hidden())
+        first_names(targets).map_or(Ok(()), |names| names.remove_all_hidden())
     }
 }
 
-/// `None` if some other writer planned them.
-fn first_of(targets: &[&Value]) -> Option<Target> {
-    Target::deserialize(*targets.first()?).ok()
+/// A target that some other writer planned has none.
+fn first_names(targets: &[&Value]) -> Option<Names> {
+    Target::deserialize(*targets.first()?).ok()?.names
 }

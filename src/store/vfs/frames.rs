@@ -1,7 +1,7 @@
-//! Writing a commit to the WAL with one system call.
+//! Writing the pages of a commit to the WAL together.
 //!
-//! SQLite makes two calls for each page. Gathered, they cost a fifth as much, and the sync after them
-//! half as much, which is what earns this `unsafe`: see `docs/performance.md`.
+//! SQLite makes two system calls for each page. For a commit of 2 MiB on ext4, gathering them cut the
+//! writing from 880 to 150 µs and the sync after it from 900 to 490 µs, which earns this `unsafe`.
 //!
 //! Bytes are held back only inside a `COMMIT`, while it has the write lock, and only until the frame
 //! that marks the commit. SQLite shows a commit to readers after that frame, and hears of any error
@@ -49,14 +49,15 @@ impl Frames {
 
     fn write(&mut self, wal: &File, at: u64, data: &[u8]) -> io::Result<()> {
         let is_header = data.len() == HEADER_BYTES;
-        match self.gap {
-            Some(gap) if is_header && at == self.start + gap as u64 => {
-                self.bytes[gap..gap + HEADER_BYTES].copy_from_slice(data);
-                self.gap = None;
-            }
-            _ => self.append(wal, at, data)?,
-        }
         self.is_committed |= is_header && data[4..8] != [0; 4];
+        match self.gap.take_if(|gap| is_header && at == self.start + *gap as u64) {
+            // SQLite writes this last, so that a process which dies leaves no commit with a stale page.
+            Some(_) if self.is_committed => {
+                return self.flush(wal).and_then(|()| wal.write_all_at(data, at));
+            }
+            Some(gap) => self.bytes[gap..gap + HEADER_BYTES].copy_from_slice(data),
+            None => self.append(wal, at, data)?,
+        }
         if self.is_committed { self.flush(wal) } else { Ok(()) }
     }
 
