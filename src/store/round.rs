@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::fs::File;
 use std::ops::Deref;
+use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, params};
 
@@ -265,15 +266,24 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    /// Cuts free pages off the end of the file.
-    pub(super) fn release_pages(&mut self, pages: u64) -> Fallible<()> {
+    /// Cuts up to this many free pages off the end of the file, and returns how many. Moving a live page
+    /// out of the way searches the whole free list, so it also stops once `time` is up.
+    pub(super) fn release_pages(&mut self, pages: u64, time: Duration) -> Fallible<u64> {
         if pages == 0 {
             // Any write will do to cut the WAL back.
             let version: i64 = self.value("PRAGMA user_version")?;
-            return Ok(self.sql.pragma_update(None, "user_version", version)?);
+            return Ok(self.sql.pragma_update(None, "user_version", version).map(|()| 0)?);
         }
-        // It frees one page per row, so every row must be read.
-        Ok(self.sql.pragma(None, "incremental_vacuum", pages, |_| Ok(()))?)
+        let (mut vacuum, start) = (self.sql.prepare("PRAGMA incremental_vacuum")?, Instant::now());
+        // It frees one page for each row that is read.
+        let (mut rows, mut released) = (vacuum.query([])?, 0);
+        while released < pages
+            && (released == 0 || start.elapsed() < time)
+            && rows.next()?.is_some()
+        {
+            released += 1;
+        }
+        Ok(released)
     }
 
     /// The disk limits, if the round has changed them, or added events and so had to read them.

@@ -27,8 +27,9 @@ const BUSY_STEPS: i32 = 400;
 const BUSY_STEP: Duration = Duration::from_micros(200);
 /// Free pages that are kept for reuse when the file is shrunk.
 const SPARE_PAGES: u64 = 512;
-/// Pages given back in one transaction: few enough not to hold up a put.
+/// The most that one transaction spends on giving pages back: little enough not to hold up a put.
 const SHRINK_PAGES: u64 = 1024;
+const SHRINK_TIME: Duration = Duration::from_millis(5);
 
 pub(crate) struct Writer {
     sql: Connection,
@@ -49,6 +50,8 @@ pub(crate) struct Writer {
     largest_round: u64,
     /// Pages of the database that are known to have real space on disk.
     backed_pages: u64,
+    /// Free pages at the last `shrink_step`.
+    free_pages: u64,
 }
 
 impl Writer {
@@ -83,6 +86,7 @@ impl Writer {
             wal_target: 0,
             largest_round: 0,
             backed_pages: 0,
+            free_pages: 0,
         };
         writer.size_wal(0);
         // After a failed sync the kernel may have dropped pages in the middle of the WAL.
@@ -269,9 +273,11 @@ impl Writer {
             Ok((reader.value("PRAGMA page_count")?, reader.value("PRAGMA freelist_count")?, wal))
         };
         let (pages, free, wal) = sizes().map_err(|fault| database.explain(fault))?;
-        // Shrinking moves live pages to the front, so wait until there are few of them.
-        let mostly_free =
-            free > SPARE_PAGES && free > pages - pages / 8 - SPARE_PAGES.min(pages / 2);
+        // Shrinking moves live pages to the front, so wait until there are few of them, and until a
+        // consumer is no longer about to free them anyway.
+        let is_draining = free > std::mem::replace(&mut self.free_pages, free) + SPARE_PAGES;
+        let mostly_free = (is_closing || !is_draining)
+            && free > SPARE_PAGES.max(pages - pages / 8 - SPARE_PAGES.min(pages / 2));
         if !mostly_free && wal <= (2 * self.wal_target).max(WAL_RESERVE) {
             return Ok(false);
         }
@@ -291,9 +297,9 @@ impl Writer {
         // The first commit after a checkpoint also cuts the WAL back.
         let surplus = if mostly_free { free - SPARE_PAGES } else { 0 };
         let step = surplus.min(SHRINK_PAGES).min(self.round_bytes() / PAGE_BYTES);
-        self.round(database, |round| round.release_pages(step))?;
+        let (released, _) = self.round(database, |round| round.release_pages(step, SHRINK_TIME))?;
         self.checkpoint_now(database)?;
-        Ok(surplus > step)
+        Ok(released > 0 && surplus > released)
     }
 }
 

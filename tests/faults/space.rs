@@ -121,3 +121,16 @@ fn the_file_shrinks_after_a_backlog_while_puts_trickle_on() {
     });
     assert_eq!(drain(&channel), crate::common::numbers(0..trickled));
 }
+
+#[test]
+fn the_file_shrinks_around_the_end_of_a_backlog() {
+    let sandbox = Sandbox::new();
+    let path = sandbox.path("q.db");
+    let channel = Store::open(&path).unwrap().channel("events").unwrap();
+    let body = |n: u8| char::from(b'0' + n).to_string().repeat(1 << 20);
+    (0..60).for_each(|n| channel.put(body(n)).unwrap());
+    channel.take(55).unwrap().commit().unwrap();
+    eventually("it has shrunk", || path.metadata().unwrap().len() < 8 << 20);
+    sandbox.run("verify q.db").ok();
+    assert!(drain(&channel) == (55..60).map(body).collect::<Vec<_>>());
+}
