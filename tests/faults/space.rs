@@ -130,7 +130,8 @@ fn the_file_shrinks_around_the_end_of_a_backlog() {
     let body = |n: u8| char::from(b'0' + n).to_string().repeat(1 << 20);
     (0..60).for_each(|n| channel.put(body(n)).unwrap());
     channel.take(55).unwrap().commit().unwrap();
-    eventually("it has shrunk", || path.metadata().unwrap().len() < 8 << 20);
+    // It stops once an eighth of the file is in use.
+    eventually("it has shrunk", || path.metadata().unwrap().len() < 40 << 20);
     sandbox.run("verify q.db").ok();
     assert!(drain(&channel) == (55..60).map(body).collect::<Vec<_>>());
 }
