@@ -113,6 +113,17 @@ fn latency(channel: &Channel, batch: usize) {
     println!("  100 B x {batch}: {wear:.1} bytes written for each byte put");
 }
 
+/// With no consumer, every page has to be copied from the WAL to the database.
+fn latency_into_a_backlog(channel: &Channel) {
+    let mut tx = channel.begin();
+    let commit = |_| {
+        let start = Instant::now();
+        (0..1000).for_each(|_| tx.put([0; 100]).unwrap());
+        tx.commit().map(|()| start.elapsed()).unwrap()
+    };
+    percentiles("100 B x 1000, commit into a backlog", (0..10_000).map(commit).collect());
+}
+
 fn idle(channel: &Channel) {
     let on_cpu = || -> f64 {
         let nanos = |task: std::fs::DirEntry| {
@@ -166,6 +177,7 @@ fn main() {
             [1, 100]
                 .into_iter()
                 .for_each(|batch| latency(&store().channel("events").unwrap(), batch));
+            latency_into_a_backlog(&store().channel("events").unwrap());
         }
         Some("idle") => {
             println!("An idle durable channel");

@@ -179,7 +179,7 @@ impl Writer {
         let growth = is_resized
             .then(|| back_pages(&self.sql, &self.side_files, pages, limits.is_some()))
             .transpose()?;
-        match self.frames.commit(&self.sql, &self.wal) {
+        match self.frames.commit(&self.sql, &self.wal, self.wal_target) {
             Err(fault)
                 if fault.code() == Some(ErrorCode::SystemIoFailure) && !fault.is_disk_full() =>
             {

@@ -33,15 +33,18 @@ pub(in crate::store) struct Frames {
     gap: Option<usize>,
     /// From the commit's own frame on, nothing is held back.
     is_committed: bool,
+    /// How long the WAL was when that last mattered, and how long it is expected to get.
+    wal_length: u64,
+    wal_target: u64,
 }
 
 impl Frames {
-    /// Commits the transaction of `sql`, whose WAL is `wal`.
-    pub fn commit(&mut self, sql: &Connection, wal: &File) -> Fallible<()> {
+    /// Commits the transaction of `sql`, whose WAL is `wal` and is let grow to `wal_target`.
+    pub fn commit(&mut self, sql: &Connection, wal: &File, wal_target: u64) -> Fallible<()> {
         let mut statement = sql.prepare_cached("COMMIT")?;
         // What a failed commit left must never be written: those frames may be another's by now.
         self.bytes.clear();
-        (self.gap, self.is_committed) = (None, false);
+        (self.gap, self.is_committed, self.wal_target) = (None, false, wal_target);
         with_detour(sql, wal, self, || statement.execute([]))??;
         assert!(self.bytes.is_empty(), "SQLite committed without a commit frame");
         Ok(())
@@ -53,7 +56,11 @@ impl Frames {
         match self.gap.take_if(|gap| is_header && at == self.start + *gap as u64) {
             // SQLite writes this last, so that a process which dies leaves no commit with a stale page.
             Some(_) if self.is_committed => {
-                return self.flush(wal).and_then(|()| wal.write_all_at(data, at));
+                let end = self.start + self.bytes.len() as u64;
+                self.flush(wal)?;
+                // Only tuning, and the commit itself has its space.
+                let _ = self.lengthen_after(wal, end);
+                return wal.write_all_at(data, at);
             }
             Some(gap) => self.bytes[gap..gap + HEADER_BYTES].copy_from_slice(data),
             None => self.append(wal, at, data)?,
@@ -77,6 +84,20 @@ impl Frames {
             self.bytes.extend([0; HEADER_BYTES]);
         }
         self.bytes.extend_from_slice(data);
+        Ok(())
+    }
+
+    /// A sync takes three times as long when the file has grown, so a WAL that ends with this commit
+    /// grows for the next few too. Nothing past the last frame means anything.
+    fn lengthen_after(&mut self, wal: &File, end: u64) -> io::Result<()> {
+        if end > self.wal_length {
+            self.wal_length = wal.metadata()?.len();
+            if end >= self.wal_length {
+                let ahead = self.wal_target.saturating_sub(end).min(WRITE_BYTES as u64);
+                self.wal_length = end + ahead;
+                wal.write_all_at(&vec![0; ahead as usize], end)?;
+            }
+        }
         Ok(())
     }
 
