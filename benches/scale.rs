@@ -1,31 +1,39 @@
 //! Large backlogs, memory bounds and latency.
 //!
 //! `cargo bench --bench scale [-- backlog|spill|latency|idle [GB]]`. Files go under `TMPDIR`. Memory
-//! and device figures come from `/proc`, so it needs Linux.
+//! and device figures come from `/proc` and `/sys`, so it needs Linux.
 #![allow(clippy::unwrap_used, missing_docs)]
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
 use forebay::{Channel, Store};
+use rustix::fs::{major, minor};
 
 const BODY_BYTES: u64 = 1000;
 
-/// A number from one of this process's files in `/proc`.
-fn proc_value(file: &str, name: &str) -> f64 {
-    let text = std::fs::read_to_string(format!("/proc/self/{file}")).unwrap();
-    text.lines()
-        .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
-        .unwrap()
+/// By everyone, to the device under `TMPDIR`. A process's own count has whole blocks of the page cache,
+/// of which only parts may be written.
+fn device_bytes() -> f64 {
+    let device = std::env::temp_dir().metadata().unwrap().dev();
+    let stat =
+        std::fs::read_to_string(format!("/sys/dev/block/{}:{}/stat", major(device), minor(device)));
+    let sectors = stat.ok().and_then(|stat| stat.split_whitespace().nth(6)?.parse().ok());
+    512.0 * sectors.unwrap_or(f64::NAN)
 }
 
 fn peak_mib() -> f64 {
-    proc_value("status", "VmHWM:") / 1024.0
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let peak =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
+    peak.unwrap().parse::<f64>().unwrap() / 1024.0
 }
 
 fn fill(channel: &Channel, gigabytes: u64) {
     let (mut body, mut tx, start) = ([7; BODY_BYTES as usize], channel.begin(), Instant::now());
+    let written = device_bytes();
     for number in 0..gigabytes * 1_000_000_000 / BODY_BYTES {
         body[..8].copy_from_slice(&number.to_le_bytes());
         tx.put(body).unwrap();
@@ -34,7 +42,7 @@ fn fill(channel: &Channel, gigabytes: u64) {
         }
     }
     tx.commit().unwrap();
-    let wear = proc_value("io", "write_bytes:") / (gigabytes as f64 * 1e9);
+    let wear = (device_bytes() - written) / (gigabytes as f64 * 1e9);
     println!(
         "  filled {gigabytes} GB in {:.1?}, writing {wear:.2} bytes for each byte put",
         start.elapsed()
@@ -85,7 +93,7 @@ fn percentiles(name: &str, mut times: Vec<Duration>) {
 
 fn latency(channel: &Channel, batch: usize) {
     const COMMITS: usize = 20_000;
-    let (epoch, written) = (Instant::now(), proc_value("io", "write_bytes:"));
+    let (epoch, written) = (Instant::now(), device_bytes());
     std::thread::scope(|scope| {
         let producer = scope.spawn(|| {
             let (mut tx, mut body) = (channel.begin(), [0; 100]);
@@ -109,7 +117,7 @@ fn latency(channel: &Channel, batch: usize) {
         percentiles(&format!("100 B x {batch}, commit"), producer.join().unwrap());
         percentiles(&format!("100 B x {batch}, put to take"), delays);
     });
-    let wear = (proc_value("io", "write_bytes:") - written) / (COMMITS * batch * 100) as f64;
+    let wear = (device_bytes() - written) / (COMMITS * batch * 100) as f64;
     println!("  100 B x {batch}: {wear:.1} bytes written for each byte put");
 }
 
