@@ -87,7 +87,7 @@ impl Frames {
         Ok(())
     }
 
-    /// A sync takes three times as long when the file has grown, so a WAL that ends with this commit
+    /// A sync is much slower when the file has grown, so a WAL that ends with this commit
     /// grows for the next few too. Nothing past the last frame means anything.
     fn lengthen_after(&mut self, wal: &File, end: u64) -> io::Result<()> {
         if end > self.wal_length {
