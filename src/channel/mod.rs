@@ -26,6 +26,8 @@ pub use builder::ChannelBuilder;
 pub use forward::Forwarder;
 pub use receipt::Receipt;
 pub use stats::Stats;
+#[cfg(feature = "job")]
+pub(crate) use store::is_url;
 pub use store::{Store, StoreBuilder};
 pub use take::Take;
 pub use transaction::{Refused, Transaction};

@@ -199,8 +199,12 @@ impl Store {
 }
 
 /// Any URL, so that one with a password is never taken for a file name and quoted.
+pub(crate) fn is_url(path: &Path) -> bool {
+    path.to_string_lossy().contains("://")
+}
+
 pub(super) fn server_url(path: &Path) -> Option<&str> {
-    path.to_str().filter(|text| text.contains("://"))
+    path.to_str().filter(|_| is_url(path))
 }
 
 pub(super) fn needs_a_file() -> Error {

@@ -88,7 +88,7 @@ impl RunOptions {
 
     /// Opening a store on a server would create its schema, so a URL is refused as it stands.
     fn check(&self) -> Result<()> {
-        if self.store().is_some_and(|path| path.to_string_lossy().contains("://")) {
+        if self.store().is_some_and(crate::channel::is_url) {
             return Err(JobError::Invalid("jobs need a store in a file, not at a URL".to_owned()));
         }
         Ok(())

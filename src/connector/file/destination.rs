@@ -24,7 +24,7 @@ const MODES: [(&str, WriteMode); 3] = [
 ];
 
 /// Where a writer's files go.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) struct Destination {
     folder: PathBuf,
     name: String,
@@ -62,9 +62,9 @@ impl Destination {
                     name: name.to_owned(),
                     mode,
                     suffix: None,
-                    own_files: OwnFiles::default(),
+                    own_files: params.own_files.clone(),
                 };
-                Ok(Some(one_file.claimed(params)))
+                Ok(Some(one_file.claimed()))
             }
             _ => Err(place.error("must name a file")),
         }
@@ -80,22 +80,22 @@ impl Destination {
             text if text.is_empty() || text.starts_with('.') => text.to_owned(),
             text => format!(".{text}"),
         };
-        Ok(Self { mode, suffix: Some(dotted), ..Self::named(params)? }.claimed(params))
+        Ok(Self { mode, suffix: Some(dotted), ..Self::named(params)? }.claimed())
     }
 
     /// Reads `path` and `fileName` as one file, which is replaced.
     pub fn replacing(params: &Params<'_>) -> Result<Self> {
-        Ok(Self::named(params)?.claimed(params))
+        Ok(Self::named(params)?.claimed())
     }
 
     /// Keeps the output of earlier runs out of the reader's folders and wildcards.
-    fn claimed(self, params: &Params<'_>) -> Self {
-        let own = self.clone();
-        params.own_files.add_in(&self.folder, move |name| match own.is_one_file() {
-            true => name == own.name,
-            false => own.id_of(name.as_ref()).is_some(),
+    fn claimed(self) -> Self {
+        let (own, is_one_file) = (self.name.clone(), self.is_one_file());
+        self.own_files.add_in(&self.folder, move |name| match is_one_file {
+            true => name == own,
+            false => id_of(&own, name.as_ref()).is_some(),
         });
-        Self { own_files: params.own_files.clone(), ..self }
+        self
     }
 
     fn named(params: &Params<'_>) -> Result<Self> {
@@ -114,7 +114,7 @@ impl Destination {
             name: name.required_text()?.to_owned(),
             mode: WriteMode::Truncate,
             suffix: None,
-            own_files: OwnFiles::default(),
+            own_files: params.own_files.clone(),
         })
     }
 
@@ -191,7 +191,7 @@ impl Destination {
             (self.mode, self.is_one_file(), current.parent())
         {
             // Other entries of this job may write under the same name, with tokens that start alike.
-            let run_of = |path| self.id_of(path).and_then(|id| id.split('_').next());
+            let run_of = |path| id_of(&self.name, path).and_then(|id| id.split('_').next());
             let outputs = self.outputs_in(folder)?;
             outputs
                 .iter()
@@ -202,24 +202,11 @@ impl Destination {
         Ok(())
     }
 
-    /// The part after `name__`, if `path` is named like our output or DataX's. `orders_2023` and
-    /// `orders__notes.txt` are not the output of `orders`.
-    fn id_of<'a>(&self, path: &'a Path) -> Option<&'a str> {
-        let id = path
-            .file_name()?
-            .to_str()?
-            .strip_prefix(&self.name)?
-            .strip_prefix("__")?
-            .split('.')
-            .next()?;
-        let is_id = id.len() >= 16
-            && !id.contains("__")
-            && id.bytes().all(|byte| byte == b'_' || byte.is_ascii_hexdigit());
-        is_id.then_some(id)
-    }
-
     fn outputs_in(&self, folder: &Path) -> Result<Vec<PathBuf>> {
-        Ok(disk::list(folder)?.into_iter().filter(|path| self.id_of(path).is_some()).collect())
+        Ok(disk::list(folder)?
+            .into_iter()
+            .filter(|path| id_of(&self.name, path).is_some())
+            .collect())
     }
 }
 
@@ -243,6 +230,17 @@ impl Names {
             .filter(|path| is_ours(&path.to_string_lossy()))
             .try_for_each(|path| disk::remove(path))
     }
+}
+
+/// The part after `name__`, if `path` is named like our output or DataX's. `orders_2023` and
+/// `orders__notes.txt` are not the output of `orders`.
+fn id_of<'a>(name: &str, path: &'a Path) -> Option<&'a str> {
+    let id =
+        path.file_name()?.to_str()?.strip_prefix(name)?.strip_prefix("__")?.split('.').next()?;
+    let is_id = id.len() >= 16
+        && !id.contains("__")
+        && id.bytes().all(|byte| byte == b'_' || byte.is_ascii_hexdigit());
+    is_id.then_some(id)
 }
 
 pub(super) fn not_local(scheme: &str) -> String {
