@@ -32,7 +32,7 @@ fn a_channel_says_whether_the_outcome_is_known_and_recovers() {
         let store = sandbox.path("q.db");
         finish(&mut workload::command(&store, 4));
         let before = Reached::stored_in(&store);
-        let ran = finish(shim::fail_call(&mut workload::command(&store, 3), nth, stays));
+        let ran = finish(shim::fail_call(&mut workload::command(&store, 5), nth, stays));
         let (reported, stored) = (Reached::reported_in(&ran.stdout), Reached::stored_in(&store));
         assert!(
             stored.keeps_puts_of(&reported) && stored.took >= reported.took,
@@ -53,7 +53,7 @@ fn a_channel_says_whether_the_outcome_is_known_and_recovers() {
         ran
     });
     assert!(
-        points > 30 && outcomes.iter().all(|count| *count > 0),
+        points > 50 && outcomes.iter().all(|count| *count > 0),
         "{points} points: {outcomes:?}"
     );
 }
